@@ -77,6 +77,21 @@ def test_dependencies_are_of_the_releases_date_or_else_todays(
     assert inventory.read_installed("0.2.0").packages == (chosen, "vllm==0.2.0")
 
 
+@pytest.mark.parametrize(
+    ("toolkit", "own", "compiler"),
+    [("13.0.2", [], "13.0"), ("13.0.2", ["nvidia-cuda-nvcc"], "13.2"), ("12.9.1", [], None)],
+    ids=["none of its own", "its own", "CUDA 12"],
+)
+def test_an_engine_with_no_compiler_gets_its_toolkits(hwgate, toy_index, toolkit, own, compiler):
+    toy_index.add("0.2.0", requires=["cuda-toolkit", *own])
+    toy_index.add(toolkit, name="cuda_toolkit", requires=['nvidia-cuda-nvcc==13.0; extra == "nvcc"'])
+    for version in ("13.0", "13.2"):
+        toy_index.add(version, name="nvidia_cuda_nvcc")
+    site = site_of(hwgate("engines", "path", "0.2.0").stdout)
+    found = [path.stem.partition("-")[2] for path in site.glob("nvidia_cuda_nvcc-*.dist-info")]
+    assert found == [compiler] * bool(compiler)
+
+
 def test_dependency_that_no_date_resolves_gets_one_line(hwgate, toy_index):
     toy_index.add("0.2.0", requires=["helper"], uploaded="2025-03-10")
     done = hwgate("engines", "add", "0.2.0")

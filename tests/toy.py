@@ -124,7 +124,7 @@ class _Handler(BaseHTTPRequestHandler):
         if index.intercept(self):
             return
         name = unquote(self.path).rstrip("/").rpartition("/")[2]
-        files = [file for file in index.files if file["filename"].startswith(f"{name}-")]
+        files = [file for file in index.files if file["filename"].startswith(f"{name.replace('-', '_')}-")]
         if self.path.startswith("/files/") and (index.folder / name).is_file():
             self.reply((index.folder / name).read_bytes())
         elif not files:

@@ -6,7 +6,7 @@ import re
 import subprocess
 import sys
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -15,6 +15,7 @@ from uv import find_uv_bin
 
 from hwgate import progress
 from hwgate.cache import cache_folder
+from hwgate.emulator.toolkit import CUDA_MAJOR
 from hwgate.engines.index import index_url
 from hwgate.errors import Inconclusive, InputError
 from hwgate.private import without_credentials
@@ -33,6 +34,8 @@ class Recipe:
     """The build's device or toolkit, such as cpu or cu129, which decides where torch comes from."""
     as_of: date | None = None
     """Leave out packages published later. A release breaks under a Transformers that it never met."""
+    tools: tuple[str, ...] = ()
+    """Further requirements, for what a GPU host has beside the engine."""
 
 
 @functools.cache
@@ -61,6 +64,14 @@ def resolve(recipe: Recipe, work: Path) -> dict[str, int | None]:
     }
 
 
+def missing_compiler(packages: Collection[str]) -> tuple[str, ...]:
+    """FlashInfer builds its kernels with nvcc, which releases before 0.22 expect to find on the host."""
+    names = dict(package.split("==", 1) for package in packages)
+    if "nvidia-cuda-nvcc" in names or not names.get("cuda-toolkit", "").startswith(f"{CUDA_MAJOR}."):
+        return ()
+    return (f"cuda-toolkit[nvcc,nvvm,crt,cccl]=={names['cuda-toolkit']}",)
+
+
 def install(recipe: Recipe, work: Path, target: Path, title: str) -> None:
     """Make the environment. It is relocatable, so that it can be renamed into place."""
     _uv(["venv", "--quiet", "--relocatable", "--python", engine_python()[0], str(target)], work, ignore)
@@ -72,7 +83,7 @@ def install(recipe: Recipe, work: Path, target: Path, title: str) -> None:
 
 
 def _wanted(recipe: Recipe, work: Path) -> list[str]:
-    (work / "wanted.in").write_text(recipe.requirement + "\n", "utf-8")
+    (work / "wanted.in").write_text("\n".join([recipe.requirement, *recipe.tools, ""]), "utf-8")
     own_torch = recipe.variant and re.fullmatch(r"cpu|cu\d+", recipe.variant)
     dated = [f"--exclude-newer={recipe.as_of}T23:59:59Z"] if recipe.as_of else []
     return ["wanted.in", *([f"--torch-backend={recipe.variant}"] if own_torch else []), *dated]

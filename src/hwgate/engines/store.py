@@ -56,6 +56,8 @@ def _install(name: str, spec: str, recipe: installer.Recipe, settings: Settings)
                     raise
                 progress.say(f"  no packages as of {recipe.as_of} could be resolved, so taking today's")
                 packages = installer.resolve(recipe := replace(recipe, as_of=None), work)
+            if tools := installer.missing_compiler(packages):
+                packages = installer.resolve(recipe := replace(recipe, tools=tools), work)
         download = _make_room(spec, packages, settings)
         target = work / "engine"
         sizes = f"about {show_size(download)} to download, {show_size(download * UNPACKED_RATIO)} on disk"
