@@ -15,6 +15,7 @@ from hwgate.engine_choice import choose_releases
 from hwgate.errors import InputError
 from hwgate.locations import SUITES
 from hwgate.pytest_args import relocate
+from hwgate.report.terminal import affected_range
 from hwgate.settings import Settings, parse_size
 from hwgate.shard import Shard
 
@@ -41,6 +42,10 @@ def test_case_file_reads_the_same_however_it_was_saved(case_file, encoding):
         ("title =", "titel =", "unknown key 'titel'"),
         ('"0.2.0"', "0.2", "`first` is missing or is not quoted text"),
         ('"0.2.0"', '"0.5.0"', "must come after"),
+        ('"0.4.0"', '"0.4.0"\nagain = "0.5.0"', "`again` is not a list"),
+        ('"0.4.0"', '"0.4.0"\nagain = [{ first = "0.3.0" }]', "does not come after a `fixed`"),
+        ('fixed = "0.4.0"', 'again = [{ first = "0.5.0" }]', "does not come after a `fixed`"),
+        ('"0.4.0"', '"0.4.0"\nagain = [{ first = "0.6.0", fixed = "0.5.0" }]', "must come after"),
         ('"mocked"', '"faked"', "not one of mocked"),
         ('"cpu"', '"sm81"', "unknown GPU"),
         ("[affected]", "[affected", "not valid TOML"),
@@ -54,6 +59,33 @@ def test_malformed_case_file_names_its_fault(case_file, old, new, words):
     with pytest.raises(InputError, match="Toy Gate") as caught:
         read_case(case_file)
     assert words in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("added", "expected", "chosen", "shown"),
+    [
+        ("or_earlier = true", "?XX....", "0.2.0 0.35.0", "0.2.0 (or earlier) until the fix in 0.4.0"),
+        (
+            'again = [{ first = "0.5.0", fixed = "0.7.0" }]',
+            ".XX.XX.",
+            "0.2.0 0.35.0",
+            "0.2.0 until the fix in 0.4.0; again 0.5.0 until the fix in 0.7.0",
+        ),
+        (
+            'again = [{ first = "0.6.0" }]',
+            ".XX..XX",
+            "0.2.0 0.4.0",
+            "0.2.0 until the fix in 0.4.0; again 0.6.0 and later: still open",
+        ),
+    ],
+)
+def test_a_range_may_be_older_than_its_first_or_come_back(case_file, added, expected, chosen, shown):
+    case_file.write_text(toy.RECORD.replace('"0.4.0"', f'"0.4.0"\n{added}'))
+    case = read_case(case_file)
+    marks = {None: "?", "reproduced": "X", "absent": "."}
+    assert "".join(marks[case.expected(Version(f"0.{n}.0"))] for n in range(1, 8)) == expected
+    assert " ".join(map(str, choose_releases([case], set()))) == chosen
+    assert affected_range(case) == shown
 
 
 @given(st.integers(0, len(toy.RECORD)), st.integers(0, 30), st.binary(max_size=8))

@@ -36,6 +36,15 @@ class Signature:
 
 
 @dataclass(frozen=True)
+class Span:
+    first: Version
+    fixed: Version | None
+
+    def holds(self, release: Version) -> bool:
+        return self.first <= release and (self.fixed is None or release < self.fixed)
+
+
+@dataclass(frozen=True)
 class Case:
     id: str
     title: str
@@ -53,6 +62,10 @@ class Case:
     workload: RecordedWorkload | None = None
     emulated_only: bool = False
     on_request: bool = False
+    or_earlier: bool = False
+    """`first` is the oldest release that can be run, so the fault may be older."""
+    again: tuple[Span, ...] = ()
+    """Where it came back after `fixed`."""
 
     def signature(self, tier: str, mode: str | None) -> Signature | None:
         return next((s for s in self.signatures if (s.tier, s.mode) == (tier, mode)), None)
@@ -62,10 +75,12 @@ class Case:
 
     def expected(self, release: Version | None) -> Verdict | None:
         """What a release should show, if known. Any other build (None) is held to the right behaviour."""
+        if release and any(span.holds(release) for span in self.again):
+            return Verdict.REPRODUCED
         if release is None or not self.unfixed_in(release):
             return Verdict.ABSENT
         if self.first is None or release < self.first:
-            return Verdict.ABSENT if self.measured else None
+            return Verdict.ABSENT if self.measured and not self.or_earlier else None
         return Verdict.REPRODUCED if self.measured or self.fixed or release == self.first else None
 
     @property
@@ -119,7 +134,8 @@ def _parse(data: dict[str, Any], path: Path) -> Case:
         raise ValueError(f"`format` is {shown}, and this hwgate reads format {FORMAT}")
     keys = ("format", "title", "upstream", "workaround", "device", "affected", "signatures")
     table_of(data, "the file", (*keys, "workload", "emulated_only", "on_request"))
-    affected = table_of(data.get("affected"), "[affected]", ("first", "fixed", "measured", "build"))
+    range_keys = ("first", "fixed", "measured", "build", "or_earlier", "again")
+    affected = table_of(data.get("affected"), "[affected]", range_keys)
     measured, build = switch_of(affected, "measured", True), optional_text_of(affected, "build")
     first = version_of(affected, "first") if measured or not build or "first" in affected else None
     fixed = version_of(affected, "fixed") if "fixed" in affected else None
@@ -150,7 +166,25 @@ def _parse(data: dict[str, Any], path: Path) -> Case:
         workload=workload_of(data["workload"], device, path.parent) if "workload" in data else None,
         emulated_only=switch_of(data, "emulated_only"),
         on_request=switch_of(data, "on_request"),
+        or_earlier=switch_of(affected, "or_earlier"),
+        again=_returns(affected.get("again", []), fixed),
     )
+
+
+def _returns(entries: object, fixed: Version | None) -> tuple[Span, ...]:
+    if not isinstance(entries, list):
+        raise ValueError('`again` is not a list, such as [{ first = "0.27.0", fixed = "0.28.0" }]')
+    spans = []
+    for entry in entries:
+        table = table_of(entry, "an entry of `again`", ("first", "fixed"))
+        span = Span(version_of(table, "first"), version_of(table, "fixed") if "fixed" in table else None)
+        if fixed is None or span.first <= fixed:
+            raise ValueError(f"`again` has {span.first}, which does not come after a `fixed`")
+        if span.fixed and span.fixed <= span.first:
+            raise ValueError(f"`fixed` ({span.fixed}) must come after `first` ({span.first})")
+        spans.append(span)
+        fixed = span.fixed
+    return tuple(spans)
 
 
 def _signature(entry: object) -> Signature:

@@ -19,6 +19,14 @@ class _Need:
     end: Version  # exclusive
 
 
+def _newest_clean(case: Case, fixed: Version) -> tuple[Version, Version]:
+    for span in case.again:
+        if span.fixed is None:
+            return fixed, span.first
+        fixed = span.fixed
+    return fixed, _NO_END
+
+
 def choose_releases(
     cases: Iterable[Case], installed: Collection[Version], *, fixed_only: bool = False
 ) -> dict[Version, list[Case]]:
@@ -29,7 +37,7 @@ def choose_releases(
         elif case.first and not (fixed_only and case.fixed):
             needs.append(_Need(case, case.first, case.fixed or _NO_END))
         if case.fixed:
-            needs.append(_Need(case, case.fixed, _NO_END))
+            needs.append(_Need(case, *_newest_clean(case, case.fixed)))
     chosen = {}
     # Serving the range that ends first, with every range that overlaps it, is optimal for intervals.
     while needs:
@@ -42,7 +50,7 @@ def choose_releases(
         chosen[best] = [need.case for need in group]
     # A case that is still open is also shown on the newest engine, which is the one that says so.
     newest = max(chosen, default=None)
-    for case in [case for cases in chosen.values() for case in cases if case.fixed is None]:
+    for case in [case for cases in chosen.values() for case in cases if case.expected(_NO_END) != "absent"]:
         if newest and case not in chosen[newest]:
             chosen[newest].append(case)
     # One that was seen on no release is tried on the newest at hand.

@@ -14,11 +14,11 @@ def print_repro(results: Sequence[Result], cases: Mapping[str, Case], settings: 
         replace(r, workaround=r.workaround or "none recorded", upstream=r.upstream or "none recorded")
         for r in results
     ]
-    print_results(shown, {name: case for name, case in cases.items() if case.measured})
+    print_results(shown, cases)
     for case in cases.values():
         if not case.measured and any(result.case == case.id for result in results):
             command = settings.command("bisect", case.id, "--good", "GOOD", "--bad", str(case.first or "BAD"))
-            print_line(f"{case.id}: {case.sighting}. Measure it with: {command}")
+            print_line(f"Measure the range of {case.id} with: {command}")
 
 
 def left_out(count: int) -> str:

@@ -44,8 +44,11 @@ def print_results(results: Sequence[Result], cases: Mapping[str, Case]) -> None:
 def affected_range(case: Case) -> str:
     if not case.measured:
         return case.sighting
-    return (
-        f"{case.first} until the fix in {case.fixed}" if case.fixed else f"{case.first} and later: still open"
+    spans = [(f"{case.first}{' (or earlier)' * case.or_earlier}", case.fixed)]
+    spans += [(f"again {span.first}", span.fixed) for span in case.again]
+    return "; ".join(
+        f"{first} until the fix in {fixed}" if fixed else f"{first} and later: still open"
+        for first, fixed in spans
     )
 
 
