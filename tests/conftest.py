@@ -1,13 +1,16 @@
 import functools
 import json
 import os
+import shlex
 import shutil
 import signal
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
+import jsonschema
 import pytest
 from hypothesis import settings
 
@@ -15,7 +18,7 @@ sys.path.insert(0, str(Path(__file__).parent))
 
 import toy
 
-from hwgate import daemon
+from hwgate import cli, daemon
 from hwgate.cache import locked
 from hwgate.errors import HwgateError
 
@@ -61,6 +64,28 @@ class Finished(subprocess.CompletedProcess):
         (line,) = [line for line in self.stderr.splitlines() if line.startswith("hwgate: ")]
         assert self.stderr.endswith(line + "\n")
         return line
+
+
+@pytest.fixture
+def in_process(monkeypatch, capsys, request):
+    """Runs a command line in this process. Its JSON is held to the schema, and `save` keeps it."""
+    schema = json.loads((request.config.rootpath / "docs/results.schema.json").read_text())
+    monkeypatch.setattr(cli.signal, "signal", lambda *_: None)
+
+    def run(line, save=None):
+        monkeypatch.setattr(sys, "argv", ["hwgate", *shlex.split(line)])
+        with pytest.raises(SystemExit) as ended:
+            cli.main()
+        out, err = capsys.readouterr()
+        data = json.loads(out) if "--json" in line and out else None
+        if data:
+            jsonschema.Draft202012Validator(schema).validate(data)
+        if save:
+            Path(save).write_text(out)
+        lines = [" ".join(line.split()) for line in out.splitlines()]
+        return SimpleNamespace(status=ended.value.code, out=out, lines=lines, err=err, json=data)
+
+    return run
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """`repro` and `test` from end to end, on toy engines."""
 
 import json
+import os
 import shlex
 import xml.etree.ElementTree as ET
 
@@ -145,6 +146,14 @@ def test_pytest_arguments_pass_through_with_the_callers_paths(hwgate, toy_case, 
 def test_bad_input_gets_one_line(hwgate, own_cache, args, words):
     done = hwgate(*args)
     assert (done.returncode, words in done.error) == (2, True), done.error
+
+
+def test_a_reader_that_has_gone_gets_no_complaint(hwgate):
+    reading, writing = os.pipe()
+    os.close(reading)
+    done = hwgate("cases", "--json", stdout=writing)
+    os.close(writing)
+    assert (done.returncode != 0, done.stderr) == (True, "")
 
 
 def test_title_that_the_terminal_cannot_encode_is_escaped(hwgate, tmp_path):

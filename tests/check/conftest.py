@@ -1,16 +1,12 @@
 """An engine that is a rule: a function from a pool's cell to the fields of its boot."""
 
 import contextlib
-import json
-import shlex
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
-import jsonschema
 import pytest
 
-from hwgate import asking, cli, engines, pool, suggest
+from hwgate import asking, engines, pool, suggest
 from hwgate.engine import Engine
 from hwgate.errors import Inconclusive
 from hwgate.inside.boot import events
@@ -75,23 +71,8 @@ def world(monkeypatch, tmp_path, own_cache):
 
 
 @pytest.fixture
-def check(world, monkeypatch, capsys, request):
-    """Runs `hwgate check` in this process. Its JSON is held to the schema."""
-    schema = json.loads((request.config.rootpath / "docs/results.schema.json").read_text())
-    monkeypatch.setattr(cli.signal, "signal", lambda *_: None)
-
-    def run(line):
-        monkeypatch.setattr(sys, "argv", ["hwgate", "check", *shlex.split(line)])
-        with pytest.raises(SystemExit) as ended:
-            cli.main()
-        out, err = capsys.readouterr()
-        data = json.loads(out) if "--json" in line and out else None
-        if data:
-            jsonschema.Draft202012Validator(schema).validate(data)
-        lines = [" ".join(line.split()) for line in out.splitlines()]
-        return SimpleNamespace(status=ended.value.code, out=out, lines=lines, err=err, json=data)
-
-    return run
+def check(world, in_process):
+    return lambda line: in_process(f"check {line}")
 
 
 @pytest.fixture

@@ -1,15 +1,12 @@
 """Engines that are a rule each: a function from a request to the fields of its result."""
 
 import contextlib
-import json
 import shlex
-import sys
 from types import SimpleNamespace
 
-import jsonschema
 import pytest
 
-from hwgate import asking, cli, engines, flags
+from hwgate import asking, engines, flags
 from hwgate.device import find_gpu
 from hwgate.errors import Inconclusive, InputError
 from hwgate.request import CPUS, Axes
@@ -78,22 +75,5 @@ def world(monkeypatch, tmp_path):
 
 
 @pytest.fixture
-def run(world, monkeypatch, capsys, request):
-    """Runs a command line in this process. Its JSON is held to the schema, and `save` keeps it."""
-    schema = json.loads((request.config.rootpath / "docs/results.schema.json").read_text())
-    monkeypatch.setattr(cli.signal, "signal", lambda *_: None)
-
-    def run(line, save=None):
-        monkeypatch.setattr(sys, "argv", ["hwgate", *shlex.split(line)])
-        with pytest.raises(SystemExit) as ended:
-            cli.main()
-        out, err = capsys.readouterr()
-        data = json.loads(out) if "--json" in line and out else None
-        if data:
-            jsonschema.validate(data, schema)
-        if save:
-            with open(save, "w") as file:
-                file.write(out)
-        return SimpleNamespace(status=ended.value.code, out=out, err=err, json=data)
-
-    return run
+def run(world, in_process):
+    return in_process

@@ -1,6 +1,7 @@
 """Argument parsing. Features are imported inside each command, so that --help stays quick."""
 
 import io
+import os
 import signal
 import sys
 
@@ -46,7 +47,14 @@ def main() -> None:
         if signal.getsignal(number) is signal.SIG_DFL:
             signal.signal(number, lambda number, _: sys.exit(128 + number))
     try:
-        app(prog_name="hwgate")
+        try:
+            app(prog_name="hwgate")
+        finally:
+            sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader has gone, as `head` does. Python would complain again while it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(128 + signal.SIGPIPE)
     except HwgateError as error:
         print(f"hwgate: {error}", file=sys.stderr)
         sys.exit(error.exit_status)
