@@ -113,6 +113,23 @@ def test_a_deployment_is_booted_as_it_is_and_regresses_when_worse(world, run, ol
     assert ("Failing on both" in done.out) == (old == new != 0)
 
 
+def test_a_deployment_is_told_what_started_and_what_went_unchecked(world, run, tmp_path):
+    told = {"changes": ["layers: 80 -> 5"], "not_checked": ["collectives"]}
+    moved = {"selected": {"attention": "FLASHINFER"}}
+    world.add("1.0", lambda request: told)
+    world.add("2.0", lambda request: told | (moved if request.device == "sm89" else {}))
+    done = run("diff 1.0 2.0 --model a/b --gpu sm80 --gpu sm89 --markdown out.md -- -tp 2")
+    for line in (
+        "booted: starts -> starts: a/b -tp 2 on sm89",
+        "a/b -tp 2 on sm80: starts on both",
+        "kernels: attention: FLASH_ATTN",
+        "Changed to boot it: layers: 80 -> 5.",
+        "Not checked: collectives.",
+    ):
+        assert line in done.lines
+    assert "a/b -tp 2 on sm80: starts on both" in (tmp_path / "out.md").read_text()
+
+
 @pytest.mark.parametrize(("lacking", "status"), [(["2.0"], 1), (["1.0"], 3), (["1.0", "2.0"], 2)])
 def test_a_flag_that_an_engine_lacks(world, run, lacking, status):
     for version in ("1.0", "2.0"):

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from hwgate.cells import device_label
 from hwgate.diff.changes import Change, Diff, row_label
-from hwgate.diff.pairs import Kind, Pair, is_good
+from hwgate.diff.pairs import Kind, Pair, is_good, standing
 from hwgate.report.findings import (
     Finding,
     Section,
@@ -66,19 +66,38 @@ def _notes(diff: Diff) -> list[str]:
         notes.append(f"Cells with the same selections, not booted: {same}.")
     if failing := [p for p in diff.pairs if p.kind is None and p.new.depth == "boot" and _fails(p)]:
         notes.append(f"Failing on both engines: {'; '.join(_places(failing))}.")
+    own = [result for pair in diff.pairs if _is_own(pair) for result in (pair.old, pair.new)]
+    for label, texts in (
+        ("Changed to boot it", [text for result in own for text in result.changes]),
+        ("Not checked", [text for result in own for text in result.not_checked]),
+    ):
+        notes += [f"{label}: {'; '.join(dict.fromkeys(texts))}."] * bool(texts)
     return notes + evidence(diff.results)
+
+
+def _is_own(pair: Pair) -> bool:
+    """A user's workload, as against a cell of the matrix or a known failure."""
+    return bool(pair.new.model) and not pair.new.axis
 
 
 def _fails(pair: Pair) -> bool:
     """A matrix is full of refusals, but that of a user's own workload is worth a line."""
-    return pair.new.verdict == "crashes" or (pair.new.verdict == "rejected" and not pair.new.axis)
+    return pair.new.verdict == "crashes" or (pair.new.verdict == "rejected" and _is_own(pair))
 
 
 def _sections(diff: Diff) -> list[Section]:
     found: dict[Kind, list[Finding]] = {}
     for change in diff.ordered():
         found.setdefault(change.kind, []).append(_finding(change))
-    return [Section(f"{HEADINGS[k][0]} ({len(each)})", each, HEADINGS[k][1]) for k, each in found.items()]
+    sections = [Section(f"{HEADINGS[k][0]} ({len(each)})", each, HEADINGS[k][1]) for k, each in found.items()]
+    same = [_unchanged(pair) for pair in diff.pairs if pair.kind is None and pair.compared and _is_own(pair)]
+    return sections + [Section(f"Unchanged ({len(same)})", same)] * bool(same)
+
+
+def _unchanged(pair: Pair) -> Finding:
+    chosen = "; ".join(f"{role}: {name}" for role, name in pair.new.selected.items())
+    facts = [(label, text) for label, text in (("kernels", chosen), ("error", cause(pair.new))) if text]
+    return Finding(f"{_places([pair])[0]}: {standing(pair.new)} on both", facts)
 
 
 def _finding(change: Change) -> Finding:
@@ -86,7 +105,7 @@ def _finding(change: Change) -> Finding:
     kinds, kind = change.by_device(), change.kind
     shown = sorted(change.boots or change.pairs, key=lambda pair: kinds.get(device_label(pair.new)) != kind)
     outcomes: dict[str, list[Pair]] = {}
-    for pair in shown if change.boots else ():
+    for pair in shown if change.boots else filter(_moved_and_starts, shown):
         outcomes.setdefault(pair.verdicts, []).append(pair)
     facts += [("booted", f"{text}: {'; '.join(_places(pairs))}") for text, pairs in outcomes.items()]
     if kind is Kind.REGRESSION and len(set(kinds.values())) > 1:
@@ -100,6 +119,11 @@ def _finding(change: Change) -> Finding:
         count = f"the other {plural(len(left), 'cell')}" if change.boots else plural(len(left), "cell")
         facts.append(("not booted", f"{count}; only the selectors were asked"))
     return Finding(change.title, facts, shown[0].telling.command)
+
+
+def _moved_and_starts(pair: Pair) -> bool:
+    """Such a change is titled by its kernels, and would not say that it starts."""
+    return pair.old.verdict == pair.new.verdict == "starts"
 
 
 def _places(pairs: Iterable[Pair]) -> list[str]:
