@@ -1,5 +1,6 @@
 """What a boot is asked to do, and what came of it."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +14,8 @@ QUICK = {"VLLM_ENABLE_V1_MULTIPROCESSING": "0", "VLLM_USE_FLASHINFER_SAMPLER": "
 """One process, and no FlashInfer sampler, which takes minutes to build."""
 NO_WARM_UP = {"VLLM_DEEP_GEMM_WARMUP": "skip"}
 """For the GPUs that DeepGEMM is made for, where its warm-up builds hundreds of kernels."""
+DRAFT = re.compile(r"draft-[A-Za-z0-9_-]*\.json")
+"""A draft model's configuration, kept beside the model's own and named in --speculative-config."""
 SMALL = {
     "max_model_len": 256,
     "max_num_seqs": 4,

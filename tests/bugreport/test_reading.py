@@ -171,7 +171,10 @@ def test_short_and_negative_forms():
         """--hf-overrides '{"architectures": ["pkg:Class"], "rope_scaling": {"auto_map": "x"}}'""",
         "--hf-overrides.auto_map.AutoModel m.M",
         """-cc '{"backend": "pkg.compile", "inductor_passes": {"a": "pkg.f"}}'""",
-        """-sc '{"model": "o/draft", "num_speculative_tokens": 2}'""",
+        """-sc '{"model": "models/draft", "method": "eagle"}'""",
+        """-sc '{"model": "/data/draft", "method": "eagle"}'""",
+        """-sc '{"model": "pkg.Class", "num_speculative_tokens": 2}'""",
+        """-sc '{"model": "o/pkg.Class", "method": "custom_class"}'""",
         "--kv-cache-dtype-skip-layers 0 a.b",
     ],
 )
@@ -180,6 +183,11 @@ def test_nothing_that_names_code_or_a_path_passes(flag):
     assert (report.flags, report.env) == ((), {})
     assert report.dropped[0].startswith("--")
     assert report.dropped[-2:] == ("VLLM_PLUGINS", "VLLM_ATTENTION_BACKEND")
+
+
+def test_a_draft_model_on_the_hub_passes():
+    config = '{"model":"o/draft","num_speculative_tokens":2}'
+    assert parse_report(f"vllm serve o/m -sc '{config}'").flags == ("--speculative-config", config)
 
 
 @pytest.mark.parametrize(

@@ -105,7 +105,7 @@ def test_overrides_apply_before_the_cut(shrunk):
 
 def test_flags_that_need_other_files_go_and_secrets_are_not_repeated(shrunk):
     given = "--tokenizer t --lora-modules a=b c=d --enable-lora --api-key s3cret --tool-call-parser hermes"
-    prepared, _ = shrunk(LLAMA, *given.split(), "-sc", '{"method": "eagle", "model": "org/draft"}')
+    prepared, _ = shrunk(LLAMA, *given.split(), "-sc", '{"method": "eagle", "model": "/no/such/draft"}')
     assert prepared.flags == ("--enable-lora",)
     assert len(prepared.not_checked) == 4
     assert "s3cret" not in repr(prepared)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from hwgate import flags
-from hwgate.bugreport import python_text
+from hwgate.bugreport import naming, python_text
 from hwgate.bugreport.rules import FLAGS, SWITCH, VARIABLES, Rule
 
 MODEL = ("--model", "--model-tag")
@@ -46,10 +46,18 @@ def keep_flags(options: Iterable[tuple[str, Any]]) -> tuple[tuple[str, ...], lis
             value = {key.replace("-", "_"): value}
         if (value := _checked(value, FLAGS[name], f"--{name}", dropped)) is not None:
             kept[name] = _merged(kept.get(name), value) if keys else value
-    if "method" not in kept.get("speculative-config", {"method": None}):
+    if "speculative-config" in kept and not _is_whole(kept["speculative-config"], dropped):
         del kept["speculative-config"]
         dropped.append("--speculative-config")
     return tuple(word for name, value in kept.items() for word in _words(name, value)), dropped
+
+
+def _is_whole(speculation: dict[str, Any], dropped: list[str]) -> bool:
+    """Without its method or its model it would be another kind of speculation."""
+    if {"--speculative-config.method", "--speculative-config.model"} & set(dropped):
+        return False
+    model = speculation.get("model")
+    return naming.hub_id(model) == model if model else "method" in speculation
 
 
 def keep_env(given: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:

@@ -76,7 +76,7 @@ def find_model(launched: str | None, text: str, notes: list[str]) -> str | None:
     others = [found[1] for pattern in _MODELS if (found := pattern.search(text))]
     names = [name for name in (launched, *others) if name]
     for name in names:
-        if model := _hub_id(name.strip().rstrip(".,)")):
+        if model := hub_id(name.strip().rstrip(".,)")):
             if name != names[0]:
                 notes.append(
                     f"The command's model is not a Hub id, so {model} was taken from elsewhere in the report."
@@ -91,7 +91,7 @@ def find_model(launched: str | None, text: str, notes: list[str]) -> str | None:
     return None
 
 
-def _hub_id(name: str) -> str | None:
+def hub_id(name: str) -> str | None:
     if cached := re.search(r"(?:^|[/\\])models--([^/\\]{1,200})", name):
         name = cached[1].replace("--", "/", 1)
     elif link := re.match(_HUB_LINK, name):

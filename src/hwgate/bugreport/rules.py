@@ -72,8 +72,9 @@ FLAGS: dict[str, Rule] = {
         ),
     },
     "quantization-config": {"linear": _SCHEME, "moe": _SCHEME},
-    # The other methods load a second model, or a class.
-    "speculative-config": _each("ngram|([a-z0-9_]{1,30}_)?mtp", "method")
+    # Some other methods take `model` for a class. allowed.py holds it to a Hub id.
+    "speculative-config": _each("ngram|eagle3?|dflash|dspark|draft_model|([a-z0-9_]{1,30}_)?mtp", "method")
+    | {"model": r"[\w.-]{1,96}/[\w.-]{1,96}", "attention_backend": NAME, "moe_backend": NAME}
     | _each(COUNT, "num_speculative_tokens prompt_lookup_min prompt_lookup_max"),
     "hf-overrides": {
         **_each(COUNT, "head_dim num_hidden_layers sliding_window max_position_embeddings index_topk"),

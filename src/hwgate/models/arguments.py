@@ -21,7 +21,7 @@ _DROPPED = {
     r"(kv|ec)-transfer-config": "cache transfer between engines",
     r"generation-config|allowed-local-media-path": None,
 }
-_SPECULATIVE = "--speculative-config"
+SPECULATIVE = "--speculative-config"
 
 
 @dataclass
@@ -78,19 +78,13 @@ def drop_unusable(flags: Sequence[str], model: str, notes: Notes) -> tuple[str, 
         dropped += found
         if found and unchecked:
             notes.not_checked.append(unchecked)
-    speculation = table(flags, _SPECULATIVE)
-    draft = speculation.get("model") or vllm_flags.value(flags, "--spec-model")
-    if draft and draft not in ("ngram", "[ngram]") and (draft != model or "model" not in speculation):
-        dropped += [name for name in names if name.startswith(("--spec-", _SPECULATIVE))]
-        notes.not_checked.append("speculative decoding with a second model")
-    elif own := speculation.keys() & {
-        "draft_tensor_parallel_size",
-        "revision",
-        "model" if draft == model else "",
-    }:
+    speculation = table(flags, SPECULATIVE)
+    # A model that drafts for itself is found without its name.
+    own = speculation.keys() & {"draft_tensor_parallel_size", "revision", "model"}
+    if own and speculation.get("model", model) == model:
         rest = {key: value for key, value in speculation.items() if key not in own}
-        flags = (*vllm_flags.without(flags, _SPECULATIVE), _SPECULATIVE, json.dumps(rest))
-        notes.changes.append(f"dropped {', '.join(sorted(own))} from {_SPECULATIVE}")
+        flags = (*vllm_flags.without(flags, SPECULATIVE), SPECULATIVE, json.dumps(rest))
+        notes.changes.append(f"dropped {', '.join(sorted(own))} from {SPECULATIVE}")
     if dropped:
         notes.changes.append(f"dropped {', '.join(dropped)}")
     return vllm_flags.without(flags, *dropped)

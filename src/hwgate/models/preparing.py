@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hwgate import flags as vllm_flags
-from hwgate.models import arguments, fitting, layers, limits, ranks, shapes, sources
+from hwgate.models import arguments, drafts, fitting, layers, limits, ranks, shapes, sources
 from hwgate.models.arguments import Notes
 from hwgate.models.shapes import Config
 from hwgate.models.store import store
@@ -48,16 +48,18 @@ def prepare(model: str, flags: Sequence[str], memory: int | None = None) -> Prep
         part[key] for part in parts for key in shapes.QUANTIZATION if isinstance(part.get(key), dict)
     ]
     quantization += source.side_files.values()
+    given, hidden = flags, shapes.size(text, shapes.HIDDEN)
     flags = arguments.drop_unusable(flags, model, notes)
     flags = arguments.text_only(config, flags, notes)
     flags = _cut(config, quantization, flags, notes)
     flags = ranks.reduce(text, flags, notes)
     if memory:
         plain = 4 if vllm_flags.value(flags, "--dtype") in ("float", "float32") else 2
-        drafts = any(name.startswith("--spec") for name, _ in vllm_flags.options(flags))
-        fitting.fit(text, quantization, memory, plain, drafts, notes)
+        drafting = any(name.startswith("--spec") for name, _ in vllm_flags.options(flags))
+        fitting.fit(text, quantization, memory, plain, drafting, notes)
+    flags, draft = drafts.attach(source, hidden, flags, given, notes)
 
-    documents = {source.file: config} | source.side_files
+    documents = {source.file: config} | source.side_files | draft
     files = code | {name: json.dumps(document, indent=2) + "\n" for name, document in documents.items()}
     return Prepared(store(files), flags, tuple(notes.changes), tuple(notes.not_checked))
 

@@ -14,6 +14,7 @@ from hwgate.inside.adapters import arguments
 from hwgate.inside.boot import events
 from hwgate.inside.boot.traffic import Traffic
 from hwgate.inside.boot.watch import Watcher
+from hwgate.workload import DRAFT
 
 CONTEXT = 8192
 SEQUENCES = 8
@@ -51,6 +52,15 @@ def read_arguments(request: dict[str, Any], model: Path) -> Any:
     for name, value in request["arguments"].items():
         setattr(parsed, name, value)
     return parsed
+
+
+def unpack_draft(parsed: Any, model: Path, work: Path) -> None:
+    """vLLM wants a draft model in a folder of its own."""
+    speculation = parsed.speculative_config or {}
+    if DRAFT.fullmatch(name := str(speculation.get("model"))):
+        (folder := work / Path(name).stem).mkdir()
+        shutil.copyfile(model / name, folder / "config.json")
+        speculation["model"] = str(folder)
 
 
 def make_small(parsed: Any) -> None:
@@ -100,6 +110,7 @@ def serve(request: dict[str, Any], work: Path) -> NoReturn:
     parsed = read_arguments(request, model)
     try:
         if request["flags"] is not None:
+            unpack_draft(parsed, model, work)
             make_small(parsed)
         config = parsed.create_engine_config(UsageContext.OPENAI_API_SERVER)
     except Exception:

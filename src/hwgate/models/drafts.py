@@ -1,0 +1,83 @@
+"""Reduces the second model of speculative decoding, so that it still fits the reduced first one."""
+
+import json
+import re
+from collections.abc import Sequence
+
+from hwgate import flags as vllm_flags
+from hwgate.errors import HwgateError, InputError
+from hwgate.models import arguments, layers, limits, ranks, shapes, sources
+from hwgate.models.arguments import SPECULATIVE, Notes
+from hwgate.models.shapes import Config
+from hwgate.workload import DRAFT
+
+_READ_LAYERS = re.compile(r"(aux_hidden_state|target)_layer_ids$")
+_SHORT_FORMS = {"--spec-model": "model", "--spec-method": "method", "--spec-tokens": "num_speculative_tokens"}
+
+
+def attach(
+    target: sources.Source, hidden: int, flags: Sequence[str], given: Sequence[str], notes: Notes
+) -> tuple[tuple[str, ...], dict[str, Config]]:
+    """The flags, and the file to store beside the target's. `hidden` and `given` are from before the cut."""
+    speculation = arguments.table(flags, SPECULATIVE)
+    for flag, key in _SHORT_FORMS.items():
+        if word := vllm_flags.value(flags, flag):
+            speculation[key] = int(word) if re.fullmatch("[0-9]{1,4}", word) else word
+    name = str(speculation.get("model") or "ngram")
+    if name in ("ngram", "[ngram]"):
+        return tuple(flags), {}
+    rest = vllm_flags.without(flags, SPECULATIVE, *_SHORT_FORMS)
+    try:
+        if DRAFT.fullmatch(name) and (stored := target.read(name)):
+            return tuple(flags), {name: limits.parse_table(stored, name)}
+        draft = _reduced(name, speculation, shapes.text_part(target.config), hidden, given)
+    except HwgateError as error:
+        notes.changes.append(f"dropped {SPECULATIVE}: {str(error).partition('. ')[0].rstrip('.')}")
+        notes.not_checked.append("speculative decoding with a second model")
+        return rest, {}
+    # With no `method`, vLLM tells the kind of drafter from its name.
+    file = f"draft-{re.sub(r'[^A-Za-z0-9_-]+', '-', name.rstrip('/').rpartition('/')[2])[:80]}.json"
+    own = ("draft_tensor_parallel_size", "revision", "code_revision")
+    kept = {key: value for key, value in speculation.items() if key not in own} | {"model": file}
+    notes.changes.append(f"the draft model is reduced too, as {file}")
+    return (*rest, SPECULATIVE, json.dumps(kept)), {file: draft}
+
+
+def _reduced(name: str, speculation: Config, target: Config, hidden: int, given: Sequence[str]) -> Config:
+    fetching = ["--revision", str(speculation.get("revision") or "main")]
+    fetching += ["--hf-token", token] if (token := vllm_flags.value(given, "--hf-token")) else []
+    source = sources.load(name, fetching)
+    if source.file != sources.CONFIG or source.side_files:
+        raise InputError(f"{name} is described by more than a config.json")
+    draft = source.config
+    for key in ("auto_map", "_name_or_path"):
+        draft.pop(key, None)
+    inner = draft.get("transformer_layer_config")
+    text = shapes.text_part(inner if isinstance(inner, dict) else draft)
+    limits.check_sizes(text, source.origin)
+    own_hidden = shapes.size(text, shapes.HIDDEN)
+    layers.cut(draft, [draft[key] for key in shapes.QUANTIZATION if isinstance(draft.get(key), dict)])
+    ways = speculation.get("draft_tensor_parallel_size") or vllm_flags.value(given, "--tensor-parallel-size")
+    ranks.reduce(text, ["--tensor-parallel-size", str(ways or 1)], Notes())
+    same = (shapes.size(target, shapes.HIDDEN), shapes.size(text, shapes.HIDDEN)) == (hidden, own_hidden)
+    if not same and speculation.get("method") != "draft_model":
+        raise InputError("a hidden size had to change, and the draft reads the model's hidden states")
+    eagle3 = "eagle3" in f"{name} {speculation.get('method')} {draft.get('architectures')}".lower()
+    _follow_layers(draft, shapes.size(target, shapes.LAYERS), eagle3)
+    return draft
+
+
+def _follow_layers(draft: Config, count: int, eagle3: bool) -> None:
+    """A draft reads the output of some of the target's layers. How many matters to its shapes, not which."""
+    tables = [draft, *(value for value in draft.values() if isinstance(value, dict))]
+    named = [(t, key) for t in tables for key in t if _READ_LAYERS.search(key) and isinstance(t[key], list)]
+    if eagle3 and not named:
+        # vLLM's default is the third layer, the middle one and the third from the end. Of five, that is one.
+        draft["eagle_aux_hidden_state_layer_ids"] = [1, 2, 3]
+    for table, key in named:
+        if len(table[key]) > count:
+            raise InputError(f"the draft reads {len(table[key])} layers, and the reduced model has {count}")
+        first = int("aux_hidden_state" in key)
+        table[key] = list(range(first, first + len(table[key])))
+    if "num_target_layers" in draft:
+        draft["num_target_layers"] = count
