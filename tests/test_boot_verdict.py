@@ -55,6 +55,8 @@ def failing(signature, reached=2, **where):
         (failing("ImportError: libcudart", reached=0), CLEAN, "inconclusive", "import"),
         (failing("IndexError: out of range"), None, "crashes", "warmup"),
         (SELECTED, Trace(), "selected", "select"),
+        ([*SELECTED, {"kind": "unquantized"}], Trace(), "inconclusive", "select"),
+        ([*STARTED, {"kind": "unquantized"}], CLEAN, "inconclusive", "generate"),
         (SELECTED, Trace(unmodelled=("cuNew",)), "inconclusive", "select"),
         (failing("RuntimeError: The driver is too old", reached=0), OLD_DRIVER, "rejected", "import"),
         (

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from hwgate.locations import FIXTURES
+
 pytestmark = [pytest.mark.engine, pytest.mark.docker]
 
 SELECT = ["--gpu", "sm80", "--depth", "select", "--engine", "0.35.0"]
@@ -60,6 +62,14 @@ def test_nvfp4_cache_is_refused_off_the_sm100_family(hwgate):
     options = ["--engine", "0.30.0", "--depth", "select", "--json", "--", "--kv-cache-dtype", "nvfp4"]
     done = hwgate("check", "dense", *gpus, *options)
     assert [result["verdict"] for result in done.json["results"]] == ["rejected"] * 3 + ["selected"]
+
+
+def test_gptq_is_quantized_where_the_engine_would_read_that_from_the_weights(hwgate, tmp_path):
+    config = json.loads((FIXTURES / "models/dense-gptq/config.json").read_text())
+    del config["quantization_config"]["modules_in_block_to_quantize"]
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    done = hwgate("check", tmp_path, "--gpu", "sm80", "--engine", "0.24.0", "--depth", "select", "--json")
+    assert done.json["results"][0]["selected"]["linear"] == "MarlinLinearKernel"
 
 
 def test_diff_finds_the_fix_from_selections_alone(hwgate):

@@ -83,6 +83,19 @@ def test_model_is_built_only_when_the_outermost_one_is(emitted):
     assert (failed, len(built), len(emitted("built"))) == (0, 1, 1)
 
 
+@pytest.mark.parametrize(
+    ("declared", "method", "noted"),
+    [("gptq", "UnquantizedLinearMethod", 1), ("gptq", "GPTQMethod", 0), (None, "UnquantizedLinearMethod", 0)],
+)
+def test_a_quantized_model_that_is_built_plain_is_noted(emitted, declared, method, noted):
+    source = "def initialize_model(vllm_config, model):\n    return model"
+    initialize = load(source, "vllm/model_executor/model_loader/utils.py")["initialize_model"]
+    modules = [thing("Norm"), thing("Layer", quant_method=thing(method))]
+    with watching():
+        initialize(thing("Config", quant_config=declared), thing("Model", modules=lambda: modules))
+    assert len(emitted("unquantized")) == noted
+
+
 def test_watching_ends_before_the_model_is_compiled():
     worker = load("def load_model():\n    pass", "vllm/v1/worker/gpu_worker.py")
     with watching():

@@ -130,6 +130,15 @@ def test_a_deployment_is_told_what_started_and_what_went_unchecked(world, run, t
     assert "a/b -tp 2 on sm80: starts on both" in (tmp_path / "out.md").read_text()
 
 
+def test_new_rows_that_are_refused_share_one_line(world, run):
+    refused = {"verdict": "rejected", "signature": "ValueError: no backend"}
+    world.add("1.0", kv=("auto",))
+    world.add("2.0", lambda request: refused if "--kv-cache-dtype" in request.flags else None, kv=("a", "b"))
+    done = run("diff 1.0 2.0 --gpu sm80 --depth select")
+    at = done.lines.index("Added (2)")
+    assert done.lines[at + 1 : at + 3] == ["KV a, KV b on sm80: added, rejected", ""]
+
+
 @pytest.mark.parametrize(("lacking", "status"), [(["2.0"], 1), (["1.0"], 3), (["1.0", "2.0"], 2)])
 def test_a_flag_that_an_engine_lacks(world, run, lacking, status):
     for version in ("1.0", "2.0"):

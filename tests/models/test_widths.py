@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from real_shapes import MODELS
 
@@ -94,6 +96,25 @@ def test_narrowing_keeps_what_gates_look_at(shrunk, name, gib):
         )
 
     assert facts(shrunk(MODELS[name], memory=gib << 30)[1]) == facts(shrunk(MODELS[name])[1])
+
+
+@pytest.mark.parametrize(
+    ("file", "table", "named"),
+    [
+        ("config", {"quant_method": "gptq"}, "down_proj"),
+        ("config", {"quant_method": "gptq", "modules_in_block_to_quantize": None}, "down_proj"),
+        ("config", {"quant_method": "gptq", "modules_in_block_to_quantize": ["mlp"]}, "mlp"),
+        ("quantize_config", {"bits": 4}, "down_proj"),
+        ("config", {"quant_method": "awq"}, None),
+    ],
+)
+def test_gptq_names_its_layers(shrunk, file, table, named):
+    inside = file == "config"
+    prepared, _ = shrunk(
+        LLAMA | {"quantization_config": table} if inside else LLAMA, **{} if inside else {file: table}
+    )
+    written = json.loads((prepared.folder / f"{file}.json").read_text())
+    assert named in written.get("quantization_config", written).get("modules_in_block_to_quantize", [None])
 
 
 def test_overrides_apply_before_the_cut(shrunk):

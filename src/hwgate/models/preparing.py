@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hwgate import flags as vllm_flags
-from hwgate.models import arguments, drafts, fitting, layers, limits, ranks, shapes, sources
+from hwgate.models import arguments, drafts, fitting, gptq, layers, limits, ranks, shapes, sources
 from hwgate.models.arguments import Notes
 from hwgate.models.shapes import Config
 from hwgate.models.store import store
@@ -52,6 +52,7 @@ def prepare(model: str, flags: Sequence[str], memory: int | None = None) -> Prep
     flags = arguments.drop_unusable(flags, model, notes)
     flags = arguments.text_only(config, flags, notes)
     flags = _cut(config, quantization, flags, notes)
+    gptq.name_layers(quantization, source.side_files, notes)
     flags = ranks.reduce(text, flags, notes)
     if memory:
         plain = 4 if vllm_flags.value(flags, "--dtype") in ("float", "float32") else 2

@@ -87,9 +87,15 @@ def _fails(pair: Pair) -> bool:
 
 def _sections(diff: Diff) -> list[Section]:
     found: dict[Kind, list[Finding]] = {}
+    refused = [c for c in diff.changes if c.kind is Kind.ADDED and standing(c.pairs[0].new) == "rejected"]
     for change in diff.ordered():
-        found.setdefault(change.kind, []).append(_finding(change))
-    sections = [Section(f"{HEADINGS[k][0]} ({len(each)})", each, HEADINGS[k][1]) for k, each in found.items()]
+        found.setdefault(change.kind, []).extend([_finding(change)] * (change not in refused))
+    # A new row that these devices refuse needs no more than its name.
+    found.get(Kind.ADDED, []).extend(
+        Finding(f"{line}: added, rejected", []) for line in _places(p for c in refused for p in c.pairs)
+    )
+    counts = Counter(change.kind for change in diff.changes)
+    sections = [Section(f"{HEADINGS[k][0]} ({counts[k]})", each, HEADINGS[k][1]) for k, each in found.items()]
     same = [_unchanged(pair) for pair in diff.pairs if pair.kind is None and pair.compared and _is_own(pair)]
     return sections + [Section(f"Unchanged ({len(same)})", same)] * bool(same)
 
@@ -111,7 +117,8 @@ def _finding(change: Change) -> Finding:
     if kind is Kind.REGRESSION and len(set(kinds.values())) > 1:
         facts.append(("worse on", ", ".join(device for device in kinds if kinds[device] is kind)))
     for label, results in (("before", [p.old for p in shown]), ("now", [p.new for p in shown])):
-        failed = [result for result in results if cause(result) and cause(result) not in change.title]
+        failed = [r for r in results if cause(r) and cause(r) not in change.title]
+        failed = [r for r in failed if r.checked or kind is not Kind.ADDED or label == "now"]
         causes = list(dict.fromkeys(cause(r) + (f" (at {r.stage})" if r.stage else "") for r in failed))
         facts += [(label, text) for text in causes[:MAX_CAUSES]]
         facts += [(label, f"and {len(causes) - MAX_CAUSES} more")] * (len(causes) > MAX_CAUSES)

@@ -1,5 +1,6 @@
 """A matrix laid out: its columns, a table for each axis, and the cells that need a look."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -111,7 +112,8 @@ def mark(result: Result) -> str:
 
 def cause(result: Result) -> str:
     first, second = (result.signature, result.reason) if result.checked else (result.reason, result.signature)
-    return first or second or ""
+    # vLLM prints an attention layer's every option, and those that are off say nothing.
+    return re.sub(r", \w+=(False|None)\b", "", first or second or "")
 
 
 def kernels(result: Result) -> dict[str, str]:

@@ -12,6 +12,17 @@ def selections(model: Any) -> dict[str, list[str]]:
     return {role: list(names) for role, names in found.items()}
 
 
+def is_quantized(model: Any) -> bool:
+    return any(
+        method and "Unquantized" not in type(method).__name__ for method in map(_method, model.modules())
+    )
+
+
+def _method(layer: Any) -> Any:
+    method = vars(layer).get("quant_method") or layer._modules.get("quant_method")
+    return getattr(method, "old_quant_method", method)
+
+
 def _choice(layer: Any) -> tuple[str, str] | None:
     if hasattr(type(layer), "get_attn_backend"):
         backend = layer.get_attn_backend()
@@ -19,10 +30,7 @@ def _choice(layer: Any) -> tuple[str, str] | None:
             return "attention", str(backend.get_name())
         except NotImplementedError:
             return "attention", backend.__name__
-    method = vars(layer).get("quant_method") or layer._modules.get("quant_method")
-    if method is None:
-        return None
-    method = getattr(method, "old_quant_method", method)
+    method = _method(layer)
     if _derives(method, "FusedMoEMethodBase"):
         return "moe", _experts(method)
     if _derives(method, "LinearMethodBase") and "Unquantized" not in type(method).__name__:

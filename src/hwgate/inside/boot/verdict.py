@@ -37,6 +37,10 @@ def judge_boot(
         return replace(boot, signature=None, reason=reason)
     if doubt := _doubt(boot, trace, ending):
         return replace(boot, reason=doubt)
+    if "unquantized" in kinds and error is None:
+        return replace(
+            boot, reason="the model is quantized, but the engine built none of its layers that way"
+        )
     if boot.tokens and all(boot.tokens):
         return replace(boot, verdict=Verdict.STARTS)
     if "selected_only" in kinds:

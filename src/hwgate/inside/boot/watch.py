@@ -86,6 +86,9 @@ class Watcher:
         self.loading -= 1
         if model is not None and not self.loading:
             events.emit("built", selected=layers.selections(model))
+            declared = getattr(frame.f_locals.get("vllm_config"), "quant_config", None)
+            if declared is not None and not layers.is_quantized(model):
+                events.emit("unquantized")
             self.built()
 
     def _loaded(self, frame: FrameType, value: Any) -> None:
