@@ -55,6 +55,12 @@ def failing(signature, reached=2, **where):
         (failing("ImportError: libcudart", reached=0), CLEAN, "inconclusive", "import"),
         (failing("IndexError: out of range"), None, "crashes", "warmup"),
         (SELECTED, Trace(), "selected", "select"),
+        (
+            failing("RuntimeError: DeepGEMM backend is not available", reached=1),
+            CLEAN,
+            "inconclusive",
+            "config",
+        ),
         ([*SELECTED, {"kind": "unquantized"}], Trace(), "inconclusive", "select"),
         ([*STARTED, {"kind": "unquantized"}], CLEAN, "inconclusive", "generate"),
         (SELECTED, Trace(unmodelled=("cuNew",)), "inconclusive", "select"),

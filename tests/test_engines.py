@@ -12,9 +12,10 @@ from pathlib import Path
 
 import pytest
 import toy
+from packaging.version import Version
 
 from hwgate.cache import cache_folder, scratch_folder
-from hwgate.engines import index, inventory, open_engine, pruning
+from hwgate.engines import index, inventory, open_engine, pruning, pythons
 from hwgate.errors import Inconclusive
 from hwgate.settings import Settings
 
@@ -90,6 +91,26 @@ def test_an_engine_with_no_compiler_gets_its_toolkits(hwgate, toy_index, toolkit
     site = site_of(hwgate("engines", "path", "0.2.0").stdout)
     found = [path.stem.partition("-")[2] for path in site.glob("nvidia_cuda_nvcc-*.dist-info")]
     assert found == [compiler] * bool(compiler)
+
+
+@pytest.mark.parametrize(
+    ("release", "usual", "other", "chosen", "warns"),
+    [
+        ("0.27.1", "3.11.9", "3.12.1", "3.12.1", False),
+        ("0.27.1", "3.13.0", "3.12.1", "3.13.0", False),
+        ("0.20.0", "3.13.0", "3.12.1", "3.12.1", False),
+        ("0.28.0", "3.11.9", "3.12.1", "3.11.9", False),
+        ("0.27.1", "3.11.9", None, "3.11.9", True),
+    ],
+)
+def test_a_release_that_needs_python_312_gets_it(monkeypatch, capsys, release, usual, other, chosen, warns):
+    monkeypatch.delenv("HWGATE_PYTHON", raising=False)
+    monkeypatch.setattr(pythons, "default", lambda: ("usual", usual))
+    monkeypatch.setattr(pythons, "_find", lambda minor: other and ("other", other))
+    assert pythons.for_release(Version(release))[1] == chosen
+    assert ("needs Python 3.12" in capsys.readouterr().err) == warns
+    monkeypatch.setenv("HWGATE_PYTHON", "usual")
+    assert pythons.for_release(Version(release))[1] == usual
 
 
 def test_dependency_that_no_date_resolves_gets_one_line(hwgate, toy_index):

@@ -72,6 +72,14 @@ def test_gptq_is_quantized_where_the_engine_would_read_that_from_the_weights(hwg
     assert done.json["results"][0]["selected"]["linear"] == "MarlinLinearKernel"
 
 
+def test_a_model_with_its_own_configuration_class_is_built_without_that_code(hwgate, tmp_path):
+    own = {"model_type": "my_llama", "auto_map": {"AutoConfig": "mine.Config"}}
+    config = json.loads((FIXTURES / "models/dense/config.json").read_text()) | own
+    (tmp_path / "config.json").write_text(json.dumps(config | {"rope_theta": 10000.0}))
+    (result,) = hwgate("check", tmp_path, *SELECT, "--json").json["results"]
+    assert (result["verdict"], "a plain one stands in" in result["not_checked"][-1]) == ("selected", True)
+
+
 def test_diff_finds_the_fix_from_selections_alone(hwgate):
     options = ["--gpu", "sm80", "--model", "dense-modelopt-fp8", "--depth", "select", "--json"]
     (change,) = hwgate("diff", "0.30.0", "0.35.0", *options).json["changes"]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from hwgate import confinement, daemon, runners
 from hwgate.cache import cache_folder
-from hwgate.engines import index, installer, inventory
+from hwgate.engines import index, inventory, pythons
 from hwgate.errors import HwgateError
 from hwgate.inside.entry import real_gpu
 from hwgate.private import without_credentials
@@ -54,7 +54,7 @@ def _platform() -> str:
 
 
 def _python() -> str:
-    path, version = installer.engine_python()
+    path, version = pythons.default()
     return f"engines are made from {version} at {path}"
 
 

@@ -16,6 +16,8 @@ NO_WARM_UP = {"VLLM_DEEP_GEMM_WARMUP": "skip"}
 """For the GPUs that DeepGEMM is made for, where its warm-up builds hundreds of kernels."""
 DRAFT = re.compile(r"draft-[A-Za-z0-9_-]*\.json")
 """A draft model's configuration, kept beside the model's own and named in --speculative-config."""
+OWN_CLASS = "hwgate_had_own_config_class"
+"""Marks a configuration whose `auto_map` named one."""
 SMALL = {
     "max_model_len": 256,
     "max_num_seqs": 4,

@@ -95,6 +95,14 @@ def test_explain_gives_each_candidates_fate(check, world):
     } <= set(check("dense --gpu sm80 --explain").lines)
 
 
+def test_a_refusal_for_want_of_a_kernel_lists_the_reasons_unasked(check, world):
+    candidates = [{"role": "linear", "name": "Marlin", "reason": "32 is not divisible by 64"}]
+    world.fail(
+        ["sm80"], verdict="rejected", signature="ValueError: no kernel. Reasons:", candidates=candidates
+    )
+    assert "linear Marlin: 32 is not divisible by 64" in check("dense --gpu sm80").lines
+
+
 def test_result_holds_the_command_that_repeats_it(check):
     line = "dense --gpu A30 --depth select --driver R580 --env A='b c' --json -- -cc '{\"mode\": 0}'"
     (first,) = check(line).json["results"]

@@ -58,6 +58,13 @@ def test_entry_points_resolve_by_version():
     ]
 
 
+def test_nvrtc_goes_on_without_the_drivers_cache(tmp_path):
+    names = ["cuGetExportTable from libnvrtc.so.13", "cuGetExportTable from libnccl.so.2"]
+    lines = [f'{{"format":1,"event":"unmodelled","name":"{name}"}}' for name in names]
+    (tmp_path / "trace").write_text("\n".join(lines))
+    assert trace.read(tmp_path / "trace").unmodelled == (names[1],)
+
+
 def test_trace_joins_processes(tmp_path):
     lines = ['{"format":1,"event":"launches","count":2}', '{"format":1,"event":"unmodelled","name":"cuX"}']
     (tmp_path / "trace").write_text("\n".join(lines * 2))

@@ -10,6 +10,8 @@ from hwgate.errors import Inconclusive
 FORMAT = 1
 MAX_LINE = 1 << 16
 NAMED_EVENTS = ("unmodelled", "over_budget", "supplied", "empty_kernel", "launch")
+# NVRTC looks for the driver's cache of compiled code, and compiles anyway if there is none.
+_GOES_ON_WITHOUT = "cuGetExportTable from libnvrtc."
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,7 @@ def read(path: Path) -> Trace:
     return Trace(
         launches=launches,
         refusals=tuple(refusals),
-        unmodelled=tuple(names["unmodelled"]),
+        unmodelled=tuple(name for name in names["unmodelled"] if not name.startswith(_GOES_ON_WITHOUT)),
         over_budget=next(iter(names["over_budget"]), None),
         supplied=tuple(names["supplied"]),
         empty_kernels=tuple(names["empty_kernel"]),

@@ -1,10 +1,7 @@
 """Drives uv: resolve a requirement to exact packages with their sizes, then install those."""
 
-import functools
 import os
 import re
-import subprocess
-import sys
 import tomllib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -16,6 +13,7 @@ from uv import find_uv_bin
 from hwgate import progress
 from hwgate.cache import cache_folder
 from hwgate.emulator.toolkit import CUDA_MAJOR
+from hwgate.engines import pythons
 from hwgate.engines.index import index_url
 from hwgate.errors import Inconclusive, InputError
 from hwgate.private import without_credentials
@@ -36,26 +34,16 @@ class Recipe:
     """Leave out packages published later. A release breaks under a Transformers that it never met."""
     tools: tuple[str, ...] = ()
     """Further requirements, for what a GPU host has beside the engine."""
+    python: str | None = None
 
-
-@functools.cache
-def engine_python() -> tuple[str, str]:
-    """The interpreter that engines are made from, and its version."""
-    chosen = os.environ.get("HWGATE_PYTHON", "").strip() or sys.executable
-    script = "import platform, sys; print(platform.python_version(), sys._base_executable)"
-    try:
-        output = subprocess.run(
-            [chosen, "-I", "-c", script], capture_output=True, text=True, check=True
-        ).stdout
-    except (OSError, subprocess.CalledProcessError):
-        raise InputError(f"HWGATE_PYTHON={chosen} does not run. Set it to a Python interpreter.") from None
-    version, _, path = output.strip().partition(" ")
-    return path, version
+    @property
+    def interpreter(self) -> str:
+        return self.python or pythons.default()[0]
 
 
 def resolve(recipe: Recipe, work: Path) -> dict[str, int | None]:
     """Each package that the recipe needs, as NAME==VERSION, with its download size."""
-    arguments = ["pip", "compile", "--quiet", "-o", "pylock.toml", "--python", engine_python()[0]]
+    arguments = ["pip", "compile", "--quiet", "-o", "pylock.toml", "--python", recipe.interpreter]
     _uv([*arguments, *_wanted(recipe, work)], work, ignore)
     packages = tomllib.loads((work / "pylock.toml").read_text("utf-8")).get("packages", [])
     return {
@@ -74,7 +62,7 @@ def missing_compiler(packages: Collection[str]) -> tuple[str, ...]:
 
 def install(recipe: Recipe, work: Path, target: Path, title: str) -> None:
     """Make the environment. It is relocatable, so that it can be renamed into place."""
-    _uv(["venv", "--quiet", "--relocatable", "--python", engine_python()[0], str(target)], work, ignore)
+    _uv(["venv", "--quiet", "--relocatable", "--python", recipe.interpreter, str(target)], work, ignore)
     # Not from the lock file: uv then downloads each wheel again unless the server sends caching headers,
     # and releases stop sharing files.
     arguments = ["pip", "install", "--python", str(target / "bin" / "python"), "-r"]

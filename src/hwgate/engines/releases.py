@@ -10,8 +10,8 @@ from packaging.tags import platform_tags
 from packaging.version import InvalidVersion, Version
 
 from hwgate.engine import Engine
-from hwgate.engines import index, store
-from hwgate.engines.installer import Recipe, engine_python
+from hwgate.engines import index, pythons, store
+from hwgate.engines.installer import Recipe
 from hwgate.errors import InputError
 from hwgate.private import without_credentials
 from hwgate.settings import Settings
@@ -58,7 +58,7 @@ def _recipe(version: Version) -> Recipe:
         )
     if not wheels:
         raise unknown_release(version)
-    _, python = engine_python()
+    path, python = pythons.for_release(version)
     if not any(SpecifierSet(wheel.requires_python or "").contains(python) for wheel in wheels):
         raise InputError(
             f"vLLM {version} needs Python {wheels[0].requires_python}, not {python}. "
@@ -72,6 +72,6 @@ def _recipe(version: Version) -> Recipe:
             "Build vLLM in an environment of your own, and use --engine current."
         )
     if version.local:
-        return Recipe(f"vllm @ {usable[0].url}", version.local)
+        return Recipe(f"vllm @ {usable[0].url}", version.local, python=path)
     uploaded = max(filter(None, (wheel.uploaded for wheel in usable)), default=None)
-    return Recipe(f"vllm=={version}", as_of=uploaded and (uploaded + timedelta(days=2)).date())
+    return Recipe(f"vllm=={version}", as_of=uploaded and (uploaded + timedelta(days=2)).date(), python=path)

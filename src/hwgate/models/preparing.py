@@ -11,6 +11,7 @@ from hwgate.models import arguments, drafts, fitting, gptq, layers, limits, rank
 from hwgate.models.arguments import Notes
 from hwgate.models.shapes import Config
 from hwgate.models.store import store
+from hwgate.workload import OWN_CLASS
 
 _SKIPPED = "--kv-cache-dtype-skip-layers"
 _ONLINE = "--quantization-config"
@@ -41,7 +42,8 @@ def prepare(model: str, flags: Sequence[str], memory: int | None = None) -> Prep
     code = {}
     if arguments.switched_on(flags, "--trust-remote-code"):
         code = sources.remote_code(source)
-    elif any([part.pop("auto_map", None) for part in parts]):  # noqa: C419 (each part must lose it)
+    elif any(maps := [part.pop("auto_map", None) for part in parts]):
+        config.update({OWN_CLASS: True} if "AutoConfig" in str(maps[0]) else {})
         notes.changes.append("dropped auto_map: the model's own code runs only with --trust-remote-code")
 
     quantization = [

@@ -1,6 +1,7 @@
 """The answer of `check` on a terminal."""
 
 import itertools
+import re
 import shlex
 from collections.abc import Sequence
 
@@ -12,6 +13,8 @@ _STANDS_IN = {
     "mocked": "mocked: only the engine's selectors ran",
     "host": "on the real device",
 }
+# The engine lists its reasons after these words, past the end of a signature.
+_NO_KERNEL = re.compile(r"Reasons:|No valid \w+ backend|No \w+ MoE backend")
 
 
 def print_check(results: Sequence[Result], *, explain: bool = False) -> None:
@@ -26,7 +29,7 @@ def print_check(results: Sequence[Result], *, explain: bool = False) -> None:
         if len(results) == 1 or explain or result.verdict not in (Verdict.STARTS, Verdict.SELECTED):
             print_line("")
             _print_one(result)
-            if explain:
+            if explain or _NO_KERNEL.search(result.signature or ""):
                 _print_candidates(result)
     print_line("")
     _field("changed", *dict.fromkeys(change for result in results for change in result.changes))

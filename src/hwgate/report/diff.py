@@ -118,7 +118,7 @@ def _finding(change: Change) -> Finding:
         facts.append(("worse on", ", ".join(device for device in kinds if kinds[device] is kind)))
     for label, results in (("before", [p.old for p in shown]), ("now", [p.new for p in shown])):
         failed = [r for r in results if cause(r) and cause(r) not in change.title]
-        failed = [r for r in failed if r.checked or kind is not Kind.ADDED or label == "now"]
+        failed = [r for r in failed if not (label == "before" and kind is Kind.ADDED and r.axis)]
         causes = list(dict.fromkeys(cause(r) + (f" (at {r.stage})" if r.stage else "") for r in failed))
         facts += [(label, text) for text in causes[:MAX_CAUSES]]
         facts += [(label, f"and {len(causes) - MAX_CAUSES} more")] * (len(causes) > MAX_CAUSES)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from hwgate import flags, signature
-from hwgate.inside.adapters import arguments
+from hwgate.inside.adapters import arguments, plain_config
 from hwgate.inside.boot import events
 from hwgate.inside.boot.traffic import Traffic
 from hwgate.inside.boot.watch import Watcher
@@ -110,6 +110,8 @@ def serve(request: dict[str, Any], work: Path) -> NoReturn:
     parsed = read_arguments(request, model)
     try:
         if request["flags"] is not None:
+            if plain_config.register(model):
+                events.emit("left_out", what="the model's own configuration class: a plain one stands in")
             unpack_draft(parsed, model, work)
             make_small(parsed)
         config = parsed.create_engine_config(UsageContext.OPENAI_API_SERVER)

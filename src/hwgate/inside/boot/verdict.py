@@ -17,6 +17,7 @@ _DOWNLOAD = re.compile(
     re.IGNORECASE,
 )
 _TOOLCHAIN = re.compile(r"Ninja build failed|ninja: |nvcc|Failed to find C compiler|CalledProcessError")
+_OTHER_PYTHON = re.compile(r"DeepGEMM backend is not available|type 'array.array' is not subscriptable")
 _CUDA_ERROR = re.compile(
     r"CUDA|cuda[A-Z]|CUBLAS|[Cc]utlass|OutOfResources|invalid argument|kernel image|shared mem|launch|PTX"
 )
@@ -74,6 +75,7 @@ def _doubt(boot: Boot, trace: Trace | None, ending: str | None) -> str | None:
         (HOST_LIMIT, "the host ran out of a resource"),
         (_SMALL_CACHE, "the kit's small KV cache is too small for these flags"),
         (re.compile("Free memory on device"), "too little memory was free, which is no matter of gates"),
+        (_OTHER_PYTHON, "a part of the engine does not load on this Python; see HWGATE_PYTHON"),
         (_DOWNLOAD, "a kernel had to be downloaded and could not be"),
         (_TOOLCHAIN, "a kernel could not be built with this host's toolchain"),
     ):

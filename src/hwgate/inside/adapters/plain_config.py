@@ -1,0 +1,35 @@
+"""Stands in for a model's own configuration class, which runs only with --trust-remote-code."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from hwgate.workload import OWN_CLASS
+
+
+def register(model: Path) -> bool:
+    """Whether it was needed. Most such classes only hold the keys of config.json, and so does this one."""
+    from transformers import CONFIG_MAPPING, AutoConfig, PretrainedConfig
+    from vllm.transformers_utils.config import _CONFIG_REGISTRY
+
+    path = model / "config.json"
+    config = json.loads(path.read_text("utf-8")) if path.exists() else {}
+    kind = config.get("model_type")
+    if (
+        not (config.get(OWN_CLASS) and isinstance(kind, str))
+        or kind in CONFIG_MAPPING
+        or kind in _CONFIG_REGISTRY
+    ):
+        return False
+
+    def initialise(self: Any, **keys: Any) -> None:
+        for name in ("text_config", "llm_config", "vision_config", "audio_config"):
+            if isinstance(keys.get(name), dict):
+                keys[name] = PretrainedConfig(**keys[name])
+        PretrainedConfig.__init__(self, **keys)
+
+    # The engine pickles its configuration, which takes a name that can be imported.
+    fields = {"model_type": kind, "__init__": initialise, "__module__": __name__}
+    globals()["PlainConfig"] = made = type("PlainConfig", (PretrainedConfig,), fields)
+    AutoConfig.register(kind, made)
+    return True
