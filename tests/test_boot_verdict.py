@@ -43,6 +43,7 @@ def failing(signature, reached=2, **where):
         (failing("BackendError: mm does not support 'x' with capability 80"), CLEAN, "crashes", "warmup"),
         (failing("RuntimeError: Int8 not supported on SM80."), CLEAN, "crashes", "warmup"),
         (failing("RuntimeError: unsupported size in gemm_sm80_kernel"), CLEAN, "inconclusive", "warmup"),
+        (failing("RuntimeError: Assertion (a.hpp): Unsupported architecture"), CLEAN, "crashes", "warmup"),
         (STARTED[:2], CLEAN, "inconclusive", "warmup"),
         (failing("ValueError: no fp8", function="initialize_model", reached=1), CLEAN, "rejected", "select"),
         (failing("ValueError: nan", path="numpy/core.py"), CLEAN, "inconclusive", "warmup"),
@@ -146,6 +147,15 @@ def test_failure_with_no_traced_cause_needs_a_control_that_starts(mocker, contro
     assert launch.boot(Workload("dense"), find_gpu("sm80"), find_gpu("sm89")).verdict == verdict
     control = booted.call_args.args[1]
     assert (control.id, control.memory_bytes) == ("sm89", find_gpu("sm80").memory_bytes)
+
+
+@pytest.mark.parametrize(("there", "verdict"), [("KeyError: 1", "crashes"), (None, "inconclusive")])
+def test_a_kernels_own_check_gets_a_control_unasked(mocker, there, verdict):
+    here = "RuntimeError: dispatch_mm, helper.hpp"
+    boots = [judge_boot("sm89", failing(text), CLEAN, None) for text in (here, there or here)]
+    booted = mocker.patch.object(launch, "_boot_once", side_effect=boots)
+    assert launch.boot(Workload("dense"), find_gpu("sm89")).verdict == verdict
+    assert booted.call_args.args[1].id == "sm80"
 
 
 def test_logged_error_alone_is_no_refusal():

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from hwgate import models, pool, progress, runners, verdict_cache
-from hwgate.controls import DEFAULTS, GPUS, evidence, is_static, workload_for
+from hwgate.controls import DEFAULTS, GPUS, OWN_CHECK, evidence, is_own_check, is_static, workload_for
 from hwgate.device import find_gpu
 from hwgate.engine import Engine
 from hwgate.errors import Inconclusive, InputError
@@ -44,6 +44,7 @@ def ask(
     questions = list(map(asker.question, requests))
     results = asker.answer(questions)
     everywhere: set[int] = set()
+    otherwise: set[int] = set()
     for control in (*GPUS, DEFAULTS) if controls else ():
         others = {
             number: other
@@ -55,11 +56,19 @@ def ask(
         for number, seen in zip(others, asker.answer(list(others.values()), "control "), strict=True):
             if seen.signature == results[number].signature:
                 everywhere.add(number)
+            elif seen.signature and control != DEFAULTS:
+                otherwise.add(number)
             if seen.verdict in (Verdict.STARTS, Verdict.SELECTED):
                 results[number] = replace(
                     results[number], verdict=Verdict.CRASHES, reason=evidence(control), control=control
                 )
                 asker.remember(questions[number], results[number])
+    # Some models start on no control, as they need a GPU that takes an hour of builds.
+    for number in otherwise - everywhere:
+        result = results[number]
+        if result.reason == NEEDS_CONTROL and result.late and is_own_check(result.signature):
+            results[number] = replace(result, verdict=Verdict.CRASHES, reason=OWN_CHECK)
+            asker.remember(questions[number], results[number])
     return results
 
 

@@ -21,6 +21,25 @@ def test_unexplained_failure_crashes_only_if_a_control_starts(world, failing):
     assert world.devices == [*failing, *filter(None, [control])]
 
 
+@pytest.mark.parametrize(
+    ("signature", "elsewhere", "verdict"),
+    [
+        ("AssertionError: mm requires N >= 128, got N=32", "KeyError: 1", "crashes"),
+        ("RuntimeError: it only supports fp16/bf16 inputs", "KeyError: 1", "crashes"),
+        ("RuntimeError: dispatch_mm, helper.hpp", "KeyError: 1", "crashes"),
+        ("RuntimeError: dispatch_mm, helper.hpp", "RuntimeError: dispatch_mm, helper.hpp", "inconclusive"),
+        ("RuntimeError: dispatch_mm, helper.hpp", None, "inconclusive"),
+        ("RuntimeError: gemm_caller, caller.cuh Error Internal", "KeyError: 1", "inconclusive"),
+        ("IndexError: 7", "KeyError: 1", "inconclusive"),
+    ],
+)
+def test_a_kernels_own_check_counts_if_the_controls_fail_otherwise(world, signature, elsewhere, verdict):
+    failure = UNEXPLAINED | {"late": True}
+    world.rule = lambda cell: failure | {"signature": signature if cell.device == "sm120" else elsewhere}
+    (result,) = world.ask(Request("dense", "sm120"))
+    assert (result.verdict, result.control) == (verdict, None)
+
+
 def test_control_that_refuses_explains_nothing(world):
     world.rule = lambda cell: UNEXPLAINED if cell.device == "sm86" else {"verdict": "rejected"}
     assert world.ask(Request("dense", "sm86"))[0].verdict == "inconclusive"

@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from hwgate import controls
-from hwgate.device import Device
+from hwgate.device import Device, find_gpu
 from hwgate.emulator import trace
 from hwgate.errors import MissingFeature
 from hwgate.inside import confined, emulation
@@ -24,15 +24,22 @@ from hwgate.workload import NEEDS_CONTROL, Boot, Workload
 def boot(workload: Workload, gpu: Device | None = None, control: Device | str | None = None) -> Boot:
     """`control` is a GPU on which the workload works, or controls.DEFAULTS. It only explains a failure."""
     seen = _boot_once(workload, gpu)
+    checked = bool(gpu) and seen.late and controls.is_own_check(seen.signature)
+    if checked and not control:
+        control = find_gpu(next(name for name in controls.GPUS if name != seen.device))
     if not control or control == gpu or seen.reason != NEEDS_CONTROL:
         return seen
     if gpu and isinstance(control, Device):
         # The model was cut to fit the GPU under test.
         control = replace(control, memory_bytes=max(control.memory_bytes, gpu.memory_bytes))
     name, device = (control, gpu) if isinstance(control, str) else (control.id, control)
-    other = controls.workload_for(name, workload)
-    if other and _boot_once(other, device).verdict in (Verdict.STARTS, Verdict.SELECTED):
+    if not (other := controls.workload_for(name, workload)):
+        return seen
+    there = _boot_once(other, device)
+    if there.verdict in (Verdict.STARTS, Verdict.SELECTED):
         return replace(seen, verdict=Verdict.CRASHES, reason=controls.evidence(name))
+    if checked and device != gpu and there.signature not in (None, seen.signature):
+        return replace(seen, verdict=Verdict.CRASHES, reason=controls.OWN_CHECK)
     return seen
 
 

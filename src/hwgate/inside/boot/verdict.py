@@ -130,6 +130,7 @@ def _cause(error: dict[str, Any], trace: Trace, device: str) -> str | None:
     if error["frames"] and reading.COMPILERS.search(error["frames"][-1][0]):
         return "the compiler raised the error"
     architecture = rf"(capability:? |\bsm_?){device[2:-1]}\.?{device[-1]}\b"
-    if re.search(rf"(not support|unsupported).*{architecture}", error["signature"], re.IGNORECASE):
+    wording = rf"(not support|unsupported).*{architecture}|unsupported (gpu |cuda |device )?architecture$"
+    if re.search(wording, error["signature"], re.IGNORECASE):
         return "the error is a check of this GPU's architecture"
     return None
