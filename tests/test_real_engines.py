@@ -7,6 +7,8 @@ import sys
 import pytest
 
 from hwgate.locations import DATA
+from hwgate.sweeps.reports import REPORTS, write_edited
+from hwgate.userfiles import read_toml
 
 pytestmark = pytest.mark.engine
 
@@ -26,10 +28,7 @@ def verdicts(done):
 
 def overlay_of(engine_python, release, folder, file, old, new):
     site = next(engine_python(release).parents[1].glob("lib/*/site-packages"))
-    source = (site / "vllm" / file).read_text()
-    assert old in source
-    (folder / "vllm" / file).parent.mkdir(parents=True, exist_ok=True)
-    (folder / "vllm" / file).write_text(source.replace(old, new))
+    write_edited(site / "vllm", folder, file, old, new)
 
 
 def test_each_case_is_reproduced_on_a_broken_release_and_absent_on_a_fixed_one(hwgate, engine_python):
@@ -83,6 +82,15 @@ def test_a_gate_on_the_native_operator_ends_the_awq_case(hwgate, engine_python, 
     common, key = ["repro", "cpu-awq-avx2", "--engine", "0.35.0", "--json"], ("cpu-awq-avx2", "0.35.0")
     assert verdicts(hwgate(*common)) == {key: "reproduced"}
     assert verdicts(hwgate(*common, "--overlay", tmp_path)) == {key: "absent"}
+
+
+def test_faults_that_no_release_had_are_back_once_their_fixes_are_undone(hwgate, engine_python, tmp_path):
+    undos = {e["name"]: e["undo"] for e in read_toml(REPORTS / "reports.toml")["reports"] if "undo" in e}
+    for undo in undos.values():
+        overlay_of(engine_python, "0.30.0", tmp_path, undo["file"], undo["old"], undo["new"])
+    common = ["repro", *undos, "--engine", "0.30.0", "--json"]
+    assert list(verdicts(hwgate(*common)).values()) == ["absent", "absent"]
+    assert list(verdicts(hwgate(*common, "--overlay", tmp_path)).values()) == ["reproduced", "reproduced"]
 
 
 def test_engine_that_fails_on_import_is_inconclusive(hwgate, engine_python, tmp_path):

@@ -36,11 +36,18 @@ def test_report_counts_only_with_its_own_error_and_a_control_that_starts():
         Reported(ENTRY, result("crashes", "RuntimeError: no memory"), result("starts")),
         Reported(ENTRY, result("crashes", "RuntimeError: no kernel"), result("inconclusive")),
         Reported(ENTRY, result("inconclusive", "RuntimeError: no kernel"), result("starts")),
+        Reported(
+            ENTRY | {"unreleased": "Only main had it."},
+            result("starts"),
+            result("starts"),
+            undone=result("crashes", "RuntimeError: no kernel"),
+        ),
     ]
     source = {"name": "b", "source": "docs/b.md", "model": "dense", "flags": []}
     working = [Working(source, result(v)) for v in ("starts", "crashes", "rejected", "inconclusive")]
     page = render(reported, working, {}, builds=True)
-    assert "**1 of 4 GPU failures are reproduced.**" in page
+    assert "**1 of 5 GPU failures are reproduced.**" in page
+    assert "taken out of 0.1.0, which is not counted, the kit says crashes" in page
     assert "**2 of 4 are false alarms.** 1 start and 1 are inconclusive." in page
 
 
@@ -48,7 +55,7 @@ def test_each_retold_report_reads_as_its_entry_says():
     for entry in read_toml(REPORTS / "reports.toml")["reports"]:
         report = read_report(REPORTS / entry["name"] / "report.md")
         assert device_id(report.device) == device_id(find_device(entry["device"])), entry["name"]
-        assert ("unreleased" in entry) != (entry["name"] in load_cases()), entry["name"]
+        assert ("unreleased" in entry) == (load_cases()[entry["name"]].first is None), entry["name"]
 
 
 def test_working_configurations_use_every_built_in_model():

@@ -4,6 +4,7 @@ It writes docs/real-hardware.md. Verdicts are cached, so a stopped sweep resumes
 """
 
 import argparse
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,8 @@ from hwgate import flags, repro
 from hwgate.cases import load_cases
 from hwgate.cells import Cell, open_asker
 from hwgate.check_input import Asked
+from hwgate.engines import open_engine
+from hwgate.errors import InputError
 from hwgate.locations import DATA, FIXTURES
 from hwgate.request import CPUS, Request
 from hwgate.result import Result, Verdict
@@ -40,9 +43,22 @@ def try_report(entry: dict[str, Any], settings: Settings) -> Reported:
         flags=(*flags.without(request.flags, *replaced), *change.get("flags", ())),
     )
     (seen,) = _ask(asked.spec, [request], asked.settings)
-    if "unreleased" in entry:
-        return Reported(entry, seen, None)
-    return Reported(entry, seen, _ask(change.get("engine", asked.spec), [control], asked.settings)[0])
+    (controlled,) = _ask(change.get("engine", asked.spec), [control], asked.settings)
+    if not (undo := entry.get("undo")):
+        return Reported(entry, seen, controlled)
+    with tempfile.TemporaryDirectory() as folder:
+        with open_engine(undo["engine"], settings) as engine:
+            write_edited(engine.package, Path(folder), undo["file"], undo["old"], undo["new"])
+        (undone,) = _ask(undo["engine"], [request], replace(asked.settings, overlay=Path(folder)))
+    return Reported(entry, seen, controlled, undone)
+
+
+def write_edited(package: Path, overlay: Path, file: str, old: str, new: str) -> None:
+    source = (package / file).read_text()
+    if old not in source:
+        raise InputError(f"{package / file} does not hold {old!r}. Make the edit fit this release.")
+    (overlay / "vllm" / file).parent.mkdir(parents=True, exist_ok=True)
+    (overlay / "vllm" / file).write_text(source.replace(old, new))
 
 
 def try_working(entries: list[dict[str, Any]], settings: Settings) -> list[Working]:

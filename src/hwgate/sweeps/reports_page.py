@@ -30,6 +30,8 @@ class Reported:
     entry: dict[str, Any]
     result: Result
     control: Result | None
+    undone: Result | None = None
+    """Of a release with the fix taken out, for a fault that no release has. It is not counted."""
 
     @property
     def reproduced(self) -> bool:
@@ -62,7 +64,7 @@ def render(
         f"{len(unreleased)} of the {len(gpu)} were reported on builds that were never released.\n",
         BEYOND,
         table(header, [_reported(each, cases) for each in gpu]) + "\n",
-        *(f"- `{each.entry['name']}`: {each.entry['unreleased']}" for each in unreleased),
+        *map(_unreleased, unreleased),
         "\nThe CPU reports need CPU builds of vLLM. Each has a mocked, selector-level test instead.\n",
         table(header, [_reported(each, cases) for each in cpu]) + "\n",
         "## Configurations known to work\n",
@@ -86,6 +88,14 @@ def _reported(each: Reported, cases: Mapping[str, Case]) -> list[str]:
         f"{code_span(' '.join(changed))} {control.verdict}" if control else "",
         affected_range(case) if case else "",
     ]
+
+
+def _unreleased(each: Reported) -> str:
+    line = f"- `{each.entry['name']}`: {each.entry['unreleased']}"
+    if each.undone:
+        line += f" With the fix taken out of {each.undone.engine}, which is not counted, the kit says "
+        line += f"{_verdict(each.undone)}."
+    return line
 
 
 def _working(each: Working) -> list[str]:
