@@ -133,6 +133,37 @@ def test_being_offline_matters_only_where_kernels_are_downloaded(device, verdict
     assert (started.verdict, bool(started.left_out)) == ("starts", device == "sm100")
 
 
+@pytest.mark.parametrize(
+    ("supplied", "guessed"), [((), False), (("fill",), False), (("fill", "zeros"), True), (("new",), True)]
+)
+def test_only_exact_values_are_no_guess(supplied, guessed):
+    assert judge_boot("sm80", failing("KeyError: 1"), Trace(supplied=supplied), None).guessed == guessed
+
+
+@pytest.mark.parametrize(
+    ("paths", "native"),
+    [
+        (["vllm/_custom_ops.py", "torch/_ops.py"], True),
+        (["torch/_ops.py", "vllm/layer.py"], False),
+        (["torch/_inductor/graph.py", "torch/_ops.py"], False),
+    ],
+)
+def test_error_is_an_operators_if_the_engine_called_it_last(paths, native):
+    events = [*STARTED[:2], error("RuntimeError: no") | {"frames": [[f"{SITE}/{p}", "f"] for p in paths]}]
+    assert judge_boot("sm80", events, CLEAN, None).in_operator == native
+
+
+def test_recorded_control_with_plain_weights_has_room_for_them(mocker):
+    boots = [judge_boot("sm", events, CLEAN, None) for events in (failing("TypeError: no"), STARTED)]
+    booted = mocker.patch.object(launch, "_boot_once", side_effect=boots)
+    assert (
+        launch.boot(Workload("dense-nvfp4", flags=()), find_gpu("sm80"), "unquantized").verdict == "crashes"
+    )
+    workload, gpu = booted.call_args.args
+    assert (gpu.id, gpu.memory_bytes) == ("sm89", 4 * find_gpu("sm80").memory_bytes)
+    assert workload.flags[0] == "--hf-overrides"
+
+
 def test_limit_outranks_tokens():
     assert judge_boot("sm80", STARTED, CLEAN, "out of memory").verdict == "inconclusive"
 

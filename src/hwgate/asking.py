@@ -7,7 +7,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from hwgate import models, pool, progress, runners, verdict_cache
-from hwgate.controls import DEFAULTS, GPUS, OWN_CHECK, evidence, is_own_check, is_static, workload_for
+from hwgate.controls import (
+    GPUS,
+    OWN_CHECK,
+    PLAINER,
+    evidence,
+    is_own_check,
+    plainer_gpu,
+    shared_with,
+    workload_for,
+    would_tell,
+)
 from hwgate.device import find_gpu
 from hwgate.engine import Engine
 from hwgate.errors import Inconclusive, InputError
@@ -43,32 +53,40 @@ def ask(
     asker = _Asker(engine, settings)
     questions = list(map(asker.question, requests))
     results = asker.answer(questions)
-    everywhere: set[int] = set()
+    return _with_controls(asker, questions, results) if controls else results
+
+
+def _with_controls(asker: "_Asker", questions: Sequence[_Question], results: list[Result]) -> list[Result]:
+    doubted = {n: asker.unexplained[q.key] for n, q in enumerate(questions) if q.key in asker.unexplained}
+    shared: dict[int, list[str]] = {number: [] for number in doubted}
     otherwise: set[int] = set()
-    for control in (*GPUS, DEFAULTS) if controls else ():
+
+    def settle(number: int, reason: str, control: str | None = None) -> None:
+        results[number] = replace(results[number], verdict=Verdict.CRASHES, reason=reason, control=control)
+        asker.remember(questions[number], results[number])
+        del doubted[number]
+
+    for control in (*GPUS, *PLAINER):
         others = {
             number: other
-            for number, result in enumerate(results)
-            if result.reason == NEEDS_CONTROL and result.tier == "emulated" and result.device != control
-            if control != DEFAULTS or number not in everywhere or is_static(result.signature)
+            for number, boot in doubted.items()
+            if would_tell(control, boot, shared[number], quantized=questions[number].prepared.quantized)
             if (other := asker.control_question(questions[number], control))
         }
         for number, seen in zip(others, asker.answer(list(others.values()), "control "), strict=True):
-            if seen.signature == results[number].signature:
-                everywhere.add(number)
-            elif seen.signature and control != DEFAULTS:
-                otherwise.add(number)
             if seen.verdict in (Verdict.STARTS, Verdict.SELECTED):
-                results[number] = replace(
-                    results[number], verdict=Verdict.CRASHES, reason=evidence(control), control=control
-                )
-                asker.remember(questions[number], results[number])
-    # Some models start on no control, as they need a GPU that takes an hour of builds.
-    for number in otherwise - everywhere:
-        result = results[number]
-        if result.reason == NEEDS_CONTROL and result.late and is_own_check(result.signature):
-            results[number] = replace(result, verdict=Verdict.CRASHES, reason=OWN_CHECK)
-            asker.remember(questions[number], results[number])
+                settle(number, evidence(control), control)
+            elif seen.signature and control in GPUS:
+                if seen.signature == results[number].signature:
+                    shared[number].append(control)
+                else:
+                    otherwise.add(number)
+    for number, boot in list(doubted.items()):
+        if shared[number]:
+            results[number] = replace(results[number], reason=shared_with(shared[number]))
+        # Some models start on no control, as they need a GPU that takes an hour of builds.
+        elif number in otherwise and boot.late and is_own_check(boot):
+            settle(number, OWN_CHECK)
     return results
 
 
@@ -102,6 +120,7 @@ class _Asker:
         self.fingerprint = verdict_cache.fingerprint(engine, settings, cases=False)
         self.prepare = functools.cache(models.prepare)
         self.known: dict[str, Result] = {}
+        self.unexplained: dict[str, Boot] = {}
 
     def question(self, request: Request) -> _Question:
         tier = tier_of(request.device)
@@ -115,8 +134,11 @@ class _Asker:
         return _Question(request, cell, prepared)
 
     def control_question(self, failed: _Question, control: str) -> _Question | None:
-        moved = replace(failed.request, device=control, driver=None)
-        other = failed if control == DEFAULTS else self.question(moved)
+        if control in PLAINER and failed.cell.gpu:
+            gpu = plainer_gpu(control, failed.cell.gpu)
+            other = replace(failed, cell=replace(failed.cell, device=gpu.id, gpu=gpu))
+        else:
+            other = self.question(replace(failed.request, device=control, driver=None))
         workload = workload_for(control, other.cell.workload)
         return replace(other, cell=replace(other.cell, workload=workload)) if workload else None
 
@@ -144,11 +166,14 @@ class _Asker:
         with progress.step(title) as show:
 
             def began(number: int) -> None:
-                request = questions[number].request
+                request, cell = questions[number].request, questions[number].cell
                 done = sum(question.key in self.known for question in questions)
-                show(f"{done}/{len(questions)} {request.device} {request.model} {' '.join(request.flags)}")
+                given = " ".join(cell.workload.flags or ())
+                show(f"{done}/{len(questions)} {cell.device} {request.model} {given}")
 
             def ended(number: int, boot: Boot) -> None:
+                if boot.reason == NEEDS_CONTROL and questions[number].cell.tier == "emulated":
+                    self.unexplained[questions[number].key] = replace(boot, log="")
                 self.remember(questions[number], self._of_boot(boot, questions[number]))
 
             pool.run_cells(self.engine, [question.cell for question in questions], settings, began, ended)

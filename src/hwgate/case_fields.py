@@ -7,7 +7,7 @@ from typing import Any
 
 from packaging.version import InvalidVersion, Version
 
-from hwgate.controls import DEFAULTS
+from hwgate.controls import PLAINER
 from hwgate.device import find_gpu
 from hwgate.locations import FIXTURES
 from hwgate.request import DEPTHS
@@ -102,4 +102,4 @@ def version_of(table: dict[str, Any], key: str) -> Version:
 
 
 def _control(text: str) -> str:
-    return DEFAULTS if text.lower() == DEFAULTS else find_gpu(text).spec
+    return text.lower() if text.lower() in PLAINER else find_gpu(text).spec

@@ -31,7 +31,8 @@ def suggest(engine: Engine, request: Request, failed: Result, settings: Settings
         change: replace(request, flags=(*flags.without(request.flags, change[0]), *change))
         for change in _changes(request.flags, failed, choices(engine, settings))
     }
-    selections = ask(engine, [replace(trial, depth="select") for trial in trials.values()], settings)
+    selecting = [replace(trial, depth="select") for trial in trials.values()]
+    selections = ask(engine, selecting, settings, controls=False)
     # Many values lead to the same kernels, and one boot answers for them all.
     distinct: dict[str, tuple[str, ...]] = {repr(failed.selected): ()} if failed.late else {}
     for change, seen in zip(trials, selections, strict=True):

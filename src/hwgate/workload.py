@@ -83,6 +83,10 @@ class Boot:
     """The kind of request that it was serving when it failed."""
     raised_in: str | None = None
     """The last of the engine's own files on the way to the error."""
+    in_operator: bool = False
+    """The host code of one of the engine's native operators raised the error."""
+    guessed: bool = True
+    """The emulator had supplied a value that a real GPU might not have."""
     launches: int = 0
     seconds: float = 0.0
     peak_memory: int | None = None

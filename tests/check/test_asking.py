@@ -161,6 +161,42 @@ def test_error_that_a_value_could_cause_on_every_gpu_stays_inconclusive(world):
     world.rule = lambda cell: UNEXPLAINED if "--moe-backend" in cell.workload.flags else None
     (result,) = world.ask(Request("moe", "sm86", ("--moe-backend", "triton")))
     assert (result.verdict, result.control) == ("inconclusive", None)
+    assert result.reason.startswith("it fails the same way on sm89, sm80, sm90 and no control starts")
+
+
+@pytest.mark.parametrize(
+    ("failure", "control"),
+    [
+        ({"guessed": False}, "defaults"),
+        ({"in_operator": True}, "defaults"),
+        ({"guessed": False, "signature": "RuntimeError: CUDA error: unknown"}, None),
+        ({"in_operator": True, "signature": "RuntimeError: CUBLAS_STATUS_NOT_SUPPORTED"}, None),
+    ],
+)
+def test_error_on_every_gpu_counts_if_no_supplied_value_can_have_caused_it(world, failure, control):
+    world.rule = lambda cell: UNEXPLAINED | failure if "--moe-backend" in cell.workload.flags else None
+    (result,) = world.ask(Request("moe", "sm86", ("--moe-backend", "triton")))
+    assert (result.verdict, result.control) == ("crashes" if control else "inconclusive", control)
+
+
+@pytest.mark.parametrize(
+    ("model", "signature", "control"),
+    [
+        ("dense-nvfp4", "AttributeError: no weight", "unquantized"),
+        ("dense-nvfp4", "IndexError: 7", None),
+        ("dense", "AttributeError: no weight", None),
+        ("dense-gptq", "AttributeError: no weight", "unquantized"),
+        ("dense-awq", "AttributeError: no weight", None),
+    ],
+)
+def test_plain_weights_are_a_control_unless_the_quantized_layers_were_assumed(
+    world, model, signature, control
+):
+    failure = UNEXPLAINED | {"signature": signature}
+    world.rule = lambda cell: None if "--hf-overrides" in cell.workload.flags else failure
+    (result,) = world.ask(Request(model, "sm120"))
+    assert (result.verdict, result.control) == ("crashes" if control else "inconclusive", control)
+    assert world.devices == ["sm120", *CONTROLS, *["sm89"] * bool(control)]
 
 
 def test_keys_typed_on_the_command_line_stay_out_of_the_result(world):

@@ -12,6 +12,7 @@ MAX_LINE = 1 << 16
 NAMED_EVENTS = ("unmodelled", "over_budget", "supplied", "empty_kernel", "launch")
 # NVRTC looks for the driver's cache of compiled code, and compiles anyway if there is none.
 _GOES_ON_WITHOUT = "cuGetExportTable from libnvrtc."
+_EXACT = {"fill", "running sum"}
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,10 @@ class Trace:
     """The kernels launched, if each launch was traced."""
     guessed_last: bool = False
     """The host read zeros in place of a kernel's result, and launched nothing afterwards."""
+
+    @property
+    def guessed(self) -> bool:
+        return bool(set(self.supplied) - _EXACT)
 
     @property
     def doubt(self) -> str | None:

@@ -15,6 +15,15 @@ in_proj_qkv in_proj_z out_proj c_attn c_proj c_fc fc1 fc2 query_key_value attent
 dense_4h_to_h W_pack attention.wqkv attention.wo feed_forward.w mixer.in_proj"""
 
 
+def are_named(table: Config) -> bool:
+    """Whether the configuration says which layers are quantized, so that nothing has to be assumed."""
+    method = str(
+        table.get("quant_method", "gptq" * ("desc_act" in table) or "awq" * ("w_bit" in table))
+    ).lower()
+    key = KEY if method.startswith("gptq") else "modules_to_not_convert" if method.startswith("awq") else None
+    return not key or bool(table.get(key))
+
+
 def name_layers(tables: Sequence[Config], side_files: Mapping[str, Config], notes: Notes) -> None:
     own_file = side_files.get("quantize_config.json")
     unnamed = [

@@ -23,6 +23,8 @@ class Prepared:
     flags: tuple[str, ...]
     changes: tuple[str, ...] = ()
     not_checked: tuple[str, ...] = ()
+    quantized: bool = False
+    """It is, and the configuration itself says in which layers."""
 
 
 def prepare(model: str, flags: Sequence[str], memory: int | None = None) -> Prepared:
@@ -54,6 +56,7 @@ def prepare(model: str, flags: Sequence[str], memory: int | None = None) -> Prep
     flags = arguments.drop_unusable(flags, model, notes)
     flags = arguments.text_only(config, flags, notes)
     flags = _cut(config, quantization, flags, notes)
+    quantized = bool(quantization) and all(map(gptq.are_named, quantization))
     gptq.name_layers(quantization, source.side_files, notes)
     flags = ranks.reduce(text, flags, notes)
     if memory:
@@ -64,7 +67,7 @@ def prepare(model: str, flags: Sequence[str], memory: int | None = None) -> Prep
 
     documents = {source.file: config} | source.side_files | draft
     files = code | {name: json.dumps(document, indent=2) + "\n" for name, document in documents.items()}
-    return Prepared(store(files), flags, tuple(notes.changes), tuple(notes.not_checked))
+    return Prepared(store(files), flags, tuple(notes.changes), tuple(notes.not_checked), quantized)
 
 
 def _cut(config: Config, quantization: list[Config], flags: tuple[str, ...], notes: Notes) -> tuple[str, ...]:

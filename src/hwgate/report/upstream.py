@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Sequence
 
 from hwgate import flags
-from hwgate.controls import DEFAULTS
+from hwgate.controls import PLAINER
 from hwgate.private import HIDDEN, is_secret, without_paths, without_secrets
 from hwgate.report.markdown import backticks, code_span
 from hwgate.result import Result
@@ -31,7 +31,7 @@ def upstream_block(result: Result) -> str:
         "Kernels": ", ".join(_text(f"{role}: {name}") for role, name in result.selected.items()),
         "Root error": _text(result.signature),
         "Evidence" if result.checked else "Reason": _text(result.reason),
-        "Control": result.control not in (None, DEFAULTS)
+        "Control": result.control not in (None, *PLAINER)
         and f"the same workload starts on an emulated {_text(result.control)}",
         "Workaround": workarounds and f"seen to start with {' or '.join(workarounds)}",
     }

@@ -19,6 +19,7 @@ from hwgate.workload import DRAFT
 CONTEXT = 8192
 SEQUENCES = 8
 KV_CACHE_BYTES = 2 << 30
+GPU_WORKER = "vllm.v1.worker.gpu_worker.Worker"
 
 
 def write_llama_weights(folder: Path, seed: int) -> None:
@@ -108,6 +109,9 @@ def serve(request: dict[str, Any], work: Path) -> NoReturn:
         write_llama_weights(model, request["seed"])
     events.emit("imported")
     parsed = read_arguments(request, model)
+    profiles = (
+        request["flags"] is not None and request["depth"] == "boot" and not parsed.kv_cache_memory_bytes
+    )
     try:
         if request["flags"] is not None:
             if plain_config.register(model):
@@ -119,6 +123,8 @@ def serve(request: dict[str, Any], work: Path) -> NoReturn:
         if request["flags"] is not None:
             require_known_input(parsed, request["flags"])
         raise
+    if profiles and config.parallel_config.worker_cls == GPU_WORKER and not config.model_config.enforce_eager:
+        config.parallel_config.worker_cls = "hwgate.inside.boot.worker.ProfilingWorker"
     watcher = Watcher(lambda: leave("selected_only") if request["depth"] == "select" else None)
     watcher.start()
     try:

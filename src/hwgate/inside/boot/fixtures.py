@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from hwgate.controls import DEFAULTS
+from hwgate.controls import PLAINER
 from hwgate.device import find_gpu
 from hwgate.emulator import trace
 from hwgate.errors import Inconclusive, Unavailable
@@ -48,7 +48,7 @@ def boot(
         if gpu is None and not _is_cpu_build():
             raise Unavailable("this needs a CPU build of vLLM, such as --engine 0.33.0+cpu")
         if (key := repr((workload, gpu, control))) not in finished_boots:
-            other = find_gpu(control) if control and control != DEFAULTS else control
+            other = find_gpu(control) if control and control not in PLAINER else control
             finished_boots[key] = launch.boot(workload, find_gpu(gpu) if gpu else None, other)
         seen = finished_boots[key]
         print(seen.log)

@@ -22,9 +22,9 @@ from hwgate.workload import NEEDS_CONTROL, Boot, Workload
 
 
 def boot(workload: Workload, gpu: Device | None = None, control: Device | str | None = None) -> Boot:
-    """`control` is a GPU on which the workload works, or controls.DEFAULTS. It only explains a failure."""
+    """`control` is a GPU on which the workload works, or one of controls.PLAINER. It explains a failure."""
     seen = _boot_once(workload, gpu)
-    checked = bool(gpu) and seen.late and controls.is_own_check(seen.signature)
+    checked = bool(gpu) and seen.late and controls.is_own_check(seen)
     if checked and not control:
         control = find_gpu(next(name for name in controls.GPUS if name != seen.device))
     if not control or control == gpu or seen.reason != NEEDS_CONTROL:
@@ -32,13 +32,21 @@ def boot(workload: Workload, gpu: Device | None = None, control: Device | str | 
     if gpu and isinstance(control, Device):
         # The model was cut to fit the GPU under test.
         control = replace(control, memory_bytes=max(control.memory_bytes, gpu.memory_bytes))
-    name, device = (control, gpu) if isinstance(control, str) else (control.id, control)
+    if isinstance(control, str):
+        name, device = control, gpu and controls.plainer_gpu(control, gpu)
+    else:
+        name, device = control.id, control
     if not (other := controls.workload_for(name, workload)):
         return seen
     there = _boot_once(other, device)
     if there.verdict in (Verdict.STARTS, Verdict.SELECTED):
         return replace(seen, verdict=Verdict.CRASHES, reason=controls.evidence(name))
-    if checked and device != gpu and there.signature not in (None, seen.signature):
+    if (
+        checked
+        and name not in controls.PLAINER
+        and device != gpu
+        and there.signature not in (None, seen.signature)
+    ):
         return replace(seen, verdict=Verdict.CRASHES, reason=controls.OWN_CHECK)
     return seen
 

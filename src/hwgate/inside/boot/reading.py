@@ -14,6 +14,7 @@ COMPILERS = re.compile(
 OFFLINE = "kernels that FlashInfer downloads: NVIDIA's server was not reached, so others were chosen"
 # A core in a process of its own logs the real error, and the front end then raises one of these.
 _CORE = "/v1/engine/core.py"
+_OPERATOR_CALL = re.compile(r"/vllm/(?!.*emulated-sm).*\n.*/torch/_ops\.py$")
 _RELAYED = re.compile(r"EngineDeadError|[Ee]ngine core init|core died")
 
 
@@ -41,6 +42,7 @@ def observed(device: str, events: Events) -> Boot:
         + [OFFLINE] * offline(device, kinds),
         request=_last(events, "request").get("what") if error else None,
         raised_in=f"vllm/{files[-1]}" if files else None,
+        in_operator=bool(_OPERATOR_CALL.search("\n".join(path for path, _ in frames[-2:]))),
     )
 
 

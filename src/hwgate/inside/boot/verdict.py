@@ -31,7 +31,9 @@ def judge_boot(
 ) -> Boot:
     """`trace` is None on real hardware. `ending` says why the process was stopped, if it was."""
     kinds = {event["kind"] for event in events}
-    boot = replace(reading.observed(device, events), launches=trace.launches if trace else 0)
+    boot = reading.observed(device, events)
+    if trace:
+        boot = replace(boot, launches=trace.launches, guessed=trace.guessed)
     error = reading.failure(events)
     if unbuilt := next((event["name"] for event in events if event["kind"] == "unbuilt"), None):
         reason = f"it needs a run-time build of {unbuilt}; leave out --no-builds"

@@ -1,0 +1,22 @@
+"""A worker for vLLM's `worker_cls` that profiles its memory as a server does, and keeps the cache small.
+
+Given a cache's size, vLLM skips that step, which captures CUDA graphs over a cache of its own and can fail.
+"""
+
+from vllm.v1.worker.gpu_worker import Worker
+
+# On an integrated GPU the engine measures the host, where other processes free memory all the time.
+_HOST_CHANGED = "Error in memory profiling"
+
+
+class ProfilingWorker(Worker):  # type: ignore[misc]
+    def determine_available_memory(self) -> int:
+        given: int = self.cache_config.kv_cache_memory_bytes
+        self.cache_config.kv_cache_memory_bytes = None
+        try:
+            super().determine_available_memory()
+        except AssertionError as error:
+            if not str(error).startswith(_HOST_CHANGED):
+                raise
+        self.cache_config.kv_cache_memory_bytes = given
+        return given
