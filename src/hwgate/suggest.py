@@ -22,6 +22,10 @@ _POINTS_AT = {
     "--attention-backend": r"attention|attn|flashinfer|mla",
     "--dtype": r"bfloat16|bf16|float16",
 }
+_AVOIDS = {
+    "a chunked prefill": ("--no-enable-chunked-prefill", "--no-enable-prefix-caching"),
+    "a prefix-cache hit": ("--no-enable-prefix-caching",),
+}
 # These need no run-time build, so they are tried first.
 _PREBUILT = re.compile(r"auto|marlin|triton|flash_attn|float16", re.IGNORECASE)
 
@@ -63,6 +67,8 @@ def _changes(
     if flags.value(given, "--kv-cache-dtype") not in (None, "auto") or not failed.late:
         values["--kv-cache-dtype"] = ("auto", "fp8")
     values["--dtype"] = ("float16", "bfloat16")
+    if avoiding := _AVOIDS.get(failed.request or ""):
+        yield avoiding
     evidence = f"{failed.signature} {failed.raised_in}"
     blamed = [flag for flag in _POINTS_AT if re.search(_POINTS_AT[flag], evidence, re.IGNORECASE)]
     blamed.sort(key=lambda flag: not flags.has(given, flag))

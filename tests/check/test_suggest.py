@@ -60,3 +60,15 @@ def test_refused_selection_is_not_booted(check, world):
 def test_nothing_is_tried_for_a_workload_that_starts(check, world):
     assert check("dense --gpu sm80 --suggest --json").json["results"][0]["suggestions"] is None
     assert len(world.cells) == 1
+
+
+@pytest.mark.parametrize("request_kind", ["a chunked prefill", "a prefix-cache hit"])
+def test_a_kind_of_request_that_failed_is_switched_off(check, world, request_kind):
+    off = "--no-enable-prefix-caching"
+
+    def rule(cell):
+        safe = off in cell.workload.flags or cell.workload.depth == "select"
+        return None if safe else CRASH | {"request": request_kind}
+
+    world.rule = rule
+    assert offered(check) == [["--no-enable-chunked-prefill"] * ("chunked" in request_kind) + [off]]
