@@ -23,7 +23,8 @@ _CHOOSING = (
 )
 _NATIVE_CHECK = re.compile(r"RuntimeError: [\w:<>]+, \w+\.(cu|cuh|cpp|hpp|h)\b")
 _REQUIREMENT = re.compile(
-    r"requires \w+ ?[<>=]|divisible by|multiple of|(invalid|unsupported) head.?(dim|size)|must be \d"
+    r"requires \w+ ?[<>=]|divisible by|multiple of|power.of.(2|two)|must be \d"
+    r"|\b(head|hidden|group|block).?(dim|size)"
     r"|(only support|not support|unsupported|must be).*\b(torch\.)?(b?float|u?int|fp|bf)(4|8|16|32)",
     re.IGNORECASE,
 )
@@ -85,7 +86,7 @@ def evidence(control: str) -> str:
     if control == DEFAULTS:
         return "it starts on the same GPU with the default formats and backends"
     if control == UNQUANTIZED:
-        return f"{GPUS[0]} fails too, and starts once the weights are not quantized"
+        return f"{GPUS[0]} fails too, and starts with plain weights and the default formats and backends"
     return f"the same workload starts on {control}"
 
 

@@ -169,6 +169,8 @@ def test_error_that_a_value_could_cause_on_every_gpu_stays_inconclusive(world):
     [
         ({"guessed": False}, "defaults"),
         ({"in_operator": True}, "defaults"),
+        ({"signature": "AssertionError: needs a power of two, got 96"}, "defaults"),
+        ({"signature": "AssertionError: no kernel for head_size 80"}, "defaults"),
         ({"guessed": False, "signature": "RuntimeError: CUDA error: unknown"}, None),
         ({"in_operator": True, "signature": "RuntimeError: CUBLAS_STATUS_NOT_SUPPORTED"}, None),
     ],
