@@ -164,6 +164,19 @@ def test_recorded_control_with_plain_weights_has_room_for_them(mocker):
     assert workload.flags[0] == "--hf-overrides"
 
 
+@pytest.mark.parametrize(
+    ("module", "ending"),
+    [
+        ("fused_moe_120", "try --moe-backend triton or marlin"),
+        ("fp4_gemm_cutlass_sm120", "try --linear-backend cutlass or marlin"),
+        ("rope", "leave out --no-builds"),
+    ],
+)
+def test_a_large_build_names_a_way_around_it(module, ending):
+    seen = judge_boot("sm120", [*STARTED, {"kind": "unbuilt", "name": module}], CLEAN, None)
+    assert (seen.verdict, seen.reason.endswith(ending)) == ("inconclusive", True)
+
+
 def test_limit_outranks_tokens():
     assert judge_boot("sm80", STARTED, CLEAN, "out of memory").verdict == "inconclusive"
 

@@ -63,7 +63,7 @@ class Case:
     emulated_only: bool = False
     on_request: bool = False
     or_earlier: bool = False
-    """`first` is the oldest release that can be run, so the fault may be older."""
+    """`first` is the oldest release that gave a verdict, so the fault may be older."""
     again: tuple[Span, ...] = ()
     """Where it came back after `fixed`."""
 

@@ -12,6 +12,13 @@ from hwgate.inside.boot import events
 from hwgate.settings import NO_BUILDS
 
 ANNOUNCE = "HWGATE_ANNOUNCE"
+_PREBUILT = {"moe": "--moe-backend triton or marlin", "gemm": "--linear-backend cutlass or marlin"}
+
+
+def way_around(module: str) -> str:
+    """These modules take an hour or more, and the fault that is looked for often lies elsewhere."""
+    flag = next((flag for part, flag in _PREBUILT.items() if part in module), None)
+    return f"; to check the rest without it, try {flag}" if flag else ""
 
 
 def pending(tool: str, arguments: Sequence[str]) -> tuple[str, str] | None:
@@ -30,7 +37,7 @@ def main(tool: str, *arguments: str) -> None:
             events.emit("unbuilt", name=work[0])
             sys.exit(1)
         with contextlib.suppress(KeyError, OSError), open(os.environ[ANNOUNCE], "a") as user:
-            user.write("Building {} with nvcc, once: {}\n".format(*work))
+            user.write(f"Building {work[0]} with nvcc, once: {work[1]}{way_around(work[0])}\n")
     os.execv(tool, [tool, *arguments])
 
 

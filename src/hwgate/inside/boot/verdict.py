@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from hwgate.emulator.trace import Trace
-from hwgate.inside.boot import reading
+from hwgate.inside.boot import builds, reading
 from hwgate.result import Verdict
 from hwgate.signature import HOST_LIMIT
 from hwgate.workload import NEEDS_CONTROL, Boot
@@ -36,7 +36,7 @@ def judge_boot(
         boot = replace(boot, launches=trace.launches, guessed=trace.guessed)
     error = reading.failure(events)
     if unbuilt := next((event["name"] for event in events if event["kind"] == "unbuilt"), None):
-        reason = f"it needs a run-time build of {unbuilt}; leave out --no-builds"
+        reason = f"it needs a run-time build of {unbuilt}; leave out --no-builds{builds.way_around(unbuilt)}"
         return replace(boot, signature=None, reason=reason)
     if doubt := _doubt(boot, trace, ending):
         return replace(boot, reason=doubt)
