@@ -121,6 +121,11 @@ def test_signature_of_a_pydantic_error_is_its_reason():
     assert signature.of_exception(error) == "ValidationError: needs sm89."
 
 
+def test_signature_of_an_error_under_dynamo_is_the_operators():
+    text = "failed\n  Explanation: mm(*(Fake(),), **{}): got TypeError('bad dim (3)\\nmore')\n  Hint: no"
+    assert signature.of_exception(RuntimeError(text)) == "TypeError: bad dim (3)"
+
+
 @given(st.text(), st.integers(1, 40))
 def test_each_name_is_in_exactly_one_shard(name, count):
     assert sum(Shard(index, count).holds(name) for index in range(1, count + 1)) == 1
