@@ -50,6 +50,15 @@ def test_long_prompts_make_the_scheduler_split_one(emitted, length, budget):
     assert (len(emitted("request")), emitted("left_out")) == (4, [])
 
 
+@pytest.mark.parametrize("budget", [512, 2048, 8192])
+def test_short_and_long_continuations_follow_a_long_context(emitted, budget):
+    Traffic(engine := Engine(budget=budget)).serve()
+    long, sharing = engine.steps[2][-1], engine.steps[3][:2]
+    shared = [next(n for n, token in enumerate(prompt) if token != long[n]) for prompt in sharing]
+    short_rest, long_rest = (len(long) - count for count in shared)
+    assert (min(shared) > 4096, short_rest <= 20, long_rest >= 500) == (True, True, True)
+
+
 @pytest.mark.parametrize(
     ("options", "left_out"),
     [

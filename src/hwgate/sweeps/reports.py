@@ -63,10 +63,13 @@ def write_edited(package: Path, overlay: Path, file: str, old: str, new: str) ->
 
 def try_working(entries: list[dict[str, Any]], settings: Settings) -> list[Working]:
     found: dict[str, Result] = {}
-    for engine in dict.fromkeys(entry["engine"] for entry in entries):
-        batch = [entry for entry in entries if entry["engine"] == engine]
+    batches: dict[tuple[str, bool], list[dict[str, Any]]] = {}
+    for entry in entries:
+        batches.setdefault((entry["engine"], settings.builds and entry.get("builds", True)), []).append(entry)
+    for (engine, builds), batch in batches.items():
         requests = [Request(e["model"], find_device(e["device"]), tuple(e["flags"])) for e in batch]
-        found |= zip((entry["name"] for entry in batch), _ask(engine, requests, settings), strict=True)
+        results = _ask(engine, requests, replace(settings, builds=builds))
+        found |= zip((entry["name"] for entry in batch), results, strict=True)
     return [Working(entry, found[entry["name"]]) for entry in entries]
 
 

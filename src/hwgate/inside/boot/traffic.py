@@ -9,6 +9,7 @@ from hwgate.inside.boot import events
 BATCH = ([1, 17, 230, 45, 99, 6, 301, 77], [1, 8, 402, 13], [1, *range(20, 60)])
 NEW_TOKENS = 8
 MOST_PROMPTS = 64
+MOST_CHUNKS = 16
 
 
 class Traffic:
@@ -28,8 +29,9 @@ class Traffic:
             events.emit("left_out", what="a batched decode: the engine takes one request at a time")
 
         # Together these pass one step's budget by a part of a prompt, so the scheduler has to split one.
+        # Backends treat a short and a long continuation apart, and size workspaces by the context before it.
         budget = scheduler.max_num_batched_tokens
-        length = min(self.longest, budget + 77)
+        length = min(self.longest, max(1, min(MOST_CHUNKS, (self.longest - 77) // budget)) * budget + 77)
         length -= length > 1 and budget % length == 0
         count = budget // length + 1
         chunks = scheduler.enable_chunked_prefill and count <= min(MOST_PROMPTS, scheduler.max_num_seqs)
@@ -38,8 +40,9 @@ class Traffic:
         if not chunks:
             events.emit("left_out", what="a chunked prefill: this configuration never splits a prompt")
 
-        shared = long[-1][: length - min(20, length // 2)]
-        again = self._send("a prefix-cache hit", [shared + self._prompt(99, length - len(shared)), BATCH[1]])
+        rests = (min(20, length // 2), min(length // 2, max(512, length // 8)))
+        sharing = [long[-1][: length - rest] + self._prompt(90 + n, rest) for n, rest in enumerate(rests)]
+        again = self._send("a prefix-cache hit", [*sharing, BATCH[1]])
         if not any(output.num_cached_tokens for output in again):
             events.emit("left_out", what="a prefix-cache hit: this configuration reused no prefix")
         # A pooling model answers with a vector, and no token.
