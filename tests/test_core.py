@@ -121,9 +121,9 @@ def test_signature_of_a_pydantic_error_is_its_reason():
     assert signature.of_exception(error) == "ValidationError: needs sm89."
 
 
-def test_signature_of_an_error_under_dynamo_is_the_operators():
+def test_signature_of_an_error_under_dynamo_holds_the_operators_words():
     text = "failed\n  Explanation: mm(*(Fake(),), **{}): got TypeError('bad dim (3)\\nmore')\n  Hint: no"
-    assert signature.of_exception(RuntimeError(text)) == "TypeError: bad dim (3)"
+    assert signature.of_exception(RuntimeError(text)) == "RuntimeError: failed: bad dim (3)"
 
 
 @given(st.text(), st.integers(1, 40))

@@ -13,7 +13,7 @@ _FOLDERS = re.compile(r"(?<![\w:/.])(?:/[\w.+@~-]+)+/(?=[\w.+@~-])")
 _ADDRESS = re.compile(r"\b0x[0-9a-fA-F]{6,}\b")
 _LINE_NUMBER = re.compile(r"(\.(?:py|cu|cuh|cpp|cc|hpp|h))(?::\d+)+,?")
 # Dynamo quotes an operator's error after a listing of its arguments, and keeps no other link to it.
-_WHILE_TRACING = re.compile(r"\): got (\w+(?:Error|Exception))\((['\"])(.+)\2\)$", re.MULTILINE)
+_WHILE_TRACING = re.compile(r"\): got \w+(?:Error|Exception)\((['\"])(.+)\1\)$", re.MULTILINE)
 
 
 def normalise(text: str) -> str:
@@ -49,7 +49,7 @@ def of_exception(error: BaseException) -> str:
         reason = re.search(r"^\s+(?:Value error, )?(.+?)(?: \[type=.*)?$", message, re.MULTILINE)
         message = reason[1] if reason else message
     if traced := _WHILE_TRACING.search(message):
-        name, message = traced[1], traced[3].replace("\\n", "\n")
+        message = f"{message.splitlines()[0]}: " + traced[2].partition("\\n")[0]
     if message:
         return normalise(f"{name}: {message.splitlines()[0]}")
     frames = traceback.extract_tb(root.__traceback__)

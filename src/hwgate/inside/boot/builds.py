@@ -16,7 +16,7 @@ _PREBUILT = {"moe": "--moe-backend triton or marlin", "gemm": "--linear-backend 
 
 
 def way_around(module: str) -> str:
-    """These modules take an hour or more, and the fault that is looked for often lies elsewhere."""
+    """These modules can take hours, and the fault that is looked for often lies elsewhere."""
     flag = next((flag for part, flag in _PREBUILT.items() if part in module), None)
     return f"; to check the rest without it, try {flag}" if flag else ""
 
