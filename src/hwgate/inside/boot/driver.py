@@ -80,6 +80,14 @@ def make_small(parsed: Any) -> None:
     events.emit("changed", arguments=changed)
 
 
+def use_own_classes(config: Any, *, profiles: bool) -> None:
+    """Each takes the place of the default class only."""
+    if profiles and config.parallel_config.worker_cls == GPU_WORKER:
+        config.parallel_config.worker_cls = "hwgate.inside.boot.worker.ProfilingWorker"
+    if config.scheduler_config.async_scheduling and not config.scheduler_config.scheduler_cls:
+        config.scheduler_config.scheduler_cls = "hwgate.inside.boot.scheduler.ChunkAwareScheduler"
+
+
 def require_known_input(parsed: Any, given: list[str]) -> None:
     """A value or a model that the engine has never heard of is bad input, and no matter of hardware."""
     for name, listed in arguments.choices().items():
@@ -109,9 +117,7 @@ def serve(request: dict[str, Any], work: Path) -> NoReturn:
         write_llama_weights(model, request["seed"])
     events.emit("imported")
     parsed = read_arguments(request, model)
-    profiles = (
-        request["flags"] is not None and request["depth"] == "boot" and not parsed.kv_cache_memory_bytes
-    )
+    profiles = not parsed.kv_cache_memory_bytes
     try:
         if request["flags"] is not None:
             if plain_config.register(model):
@@ -123,8 +129,8 @@ def serve(request: dict[str, Any], work: Path) -> NoReturn:
         if request["flags"] is not None:
             require_known_input(parsed, request["flags"])
         raise
-    if profiles and config.parallel_config.worker_cls == GPU_WORKER and not config.model_config.enforce_eager:
-        config.parallel_config.worker_cls = "hwgate.inside.boot.worker.ProfilingWorker"
+    if request["flags"] is not None and request["depth"] == "boot":
+        use_own_classes(config, profiles=profiles and not config.model_config.enforce_eager)
     watcher = Watcher(lambda: leave("selected_only") if request["depth"] == "select" else None)
     watcher.start()
     try:

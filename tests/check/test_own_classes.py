@@ -1,4 +1,4 @@
-"""The engine's memory profiling runs, and never sizes the cache."""
+"""The kit's worker and scheduler, on stand-ins for vLLM's."""
 
 import runpy
 import sys
@@ -34,3 +34,16 @@ def test_a_failure_while_profiling_is_the_boots(worker):
     worker.error = AssertionError("bad shape")
     with pytest.raises(AssertionError, match="bad shape"):
         worker.determine_available_memory()
+
+
+@pytest.mark.parametrize(("awaited", "taken"), [(0, []), (1, [7])])
+def test_a_token_is_taken_only_if_one_is_awaited(monkeypatch, awaited, taken):
+    class AsyncScheduler:
+        def _update_request_with_output(self, request, tokens, is_stale):
+            return tokens, False
+
+    module = SimpleNamespace(AsyncScheduler=AsyncScheduler)
+    monkeypatch.setitem(sys.modules, "vllm.v1.core.sched.async_scheduler", module)
+    scheduler = runpy.run_module("hwgate.inside.boot.scheduler")["ChunkAwareScheduler"]()
+    request = SimpleNamespace(num_output_placeholders=awaited)
+    assert scheduler._update_request_with_output(request, [7], is_stale=False) == (taken, False)
