@@ -76,7 +76,8 @@ def test_a_model_with_its_own_configuration_class_is_built_without_that_code(hwg
     own = {"model_type": "my_llama", "auto_map": {"AutoConfig": "mine.Config"}}
     config = json.loads((FIXTURES / "models/dense/config.json").read_text()) | own
     (tmp_path / "config.json").write_text(json.dumps(config | {"rope_theta": 10000.0}))
-    (result,) = hwgate("check", tmp_path, *SELECT, "--json").json["results"]
+    # 0.35.0 leaves Llama to Transformers, which builds a model only from its own configuration class.
+    (result,) = hwgate("check", tmp_path, *SELECT[:-1], "0.30.0", "--json").json["results"]
     assert (result["verdict"], "a plain one stands in" in result["not_checked"][-1]) == ("selected", True)
 
 
