@@ -41,12 +41,7 @@ def boot(workload: Workload, gpu: Device | None = None, control: Device | str | 
     there = _boot_once(other, device)
     if there.verdict in (Verdict.STARTS, Verdict.SELECTED):
         return replace(seen, verdict=Verdict.CRASHES, reason=controls.evidence(name))
-    if (
-        checked
-        and name not in controls.PLAINER
-        and device != gpu
-        and there.signature not in (None, seen.signature)
-    ):
+    if checked and name not in controls.PLAINER and there.signature not in (None, seen.signature):
         return replace(seen, verdict=Verdict.CRASHES, reason=controls.OWN_CHECK)
     return seen
 

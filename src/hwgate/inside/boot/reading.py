@@ -14,7 +14,7 @@ COMPILERS = re.compile(
 OFFLINE = "kernels that FlashInfer downloads: NVIDIA's server was not reached, so others were chosen"
 # A core in a process of its own logs the real error, and the front end then raises one of these.
 _CORE = "/v1/engine/core.py"
-_OPERATOR_CALL = re.compile(r"/vllm/(?!.*emulated-sm).*\n.*/torch/_ops\.py$")
+_ENGINE_FILE = re.compile(r"/vllm/(?!.*emulated-sm)")
 _RELAYED = re.compile(r"EngineDeadError|[Ee]ngine core init|core died")
 
 
@@ -23,9 +23,8 @@ def observed(device: str, events: Events) -> Boot:
     error = failure(events)
     tokens = _last(events, "tokens").get("tokens", [])
     frames = error["frames"] if error else []
-    files = [
-        path.rpartition("/vllm/")[2] for path, _ in frames if re.search(r"/vllm/(?!.*emulated-sm)", path)
-    ]
+    paths = [path for path, _ in frames]
+    files = [path.rpartition("/vllm/")[2] for path in paths if _ENGINE_FILE.search(path)]
     # Dummy weights are not logged as loaded until they have been processed too.
     loaded = "loaded" in kinds or any(name == "process_weights_after_loading" for _, name in frames)
     return Boot(
@@ -42,7 +41,7 @@ def observed(device: str, events: Events) -> Boot:
         + [OFFLINE] * offline(device, kinds),
         request=_last(events, "request").get("what") if error else None,
         raised_in=f"vllm/{files[-1]}" if files else None,
-        in_operator=bool(_OPERATOR_CALL.search("\n".join(path for path, _ in frames[-2:]))),
+        in_operator=_ends_in_operator(paths),
     )
 
 
@@ -63,6 +62,10 @@ def failure(events: Events) -> dict[str, Any] | None:
         and (not error.get("logged") or any(path.endswith(_CORE) for path, _ in error["frames"]))
     ]
     return (own or errors)[-1]
+
+
+def _ends_in_operator(paths: Sequence[str]) -> bool:
+    return len(paths) > 1 and bool(_ENGINE_FILE.search(paths[-2])) and paths[-1].endswith("/torch/_ops.py")
 
 
 def _last(events: Events, kind: str) -> dict[str, Any]:
