@@ -14,14 +14,16 @@ ANY_DEVICE = (
         "transformers.models.llama.modeling_llama",
         "mistral_common.protocol.instruct.request",
     ),
+    *("ml_dtypes", "opentelemetry.exporter.otlp.proto.grpc.trace_exporter"),
 )
 ONE_DEVICE = (
     *("vllm.engine.arg_utils", "vllm.v1.engine.llm_engine", "vllm.v1.executor.uniproc_executor"),
     *("vllm.v1.core.sched.async_scheduler", "vllm.model_executor.models.llama", "vllm.renderers.hf"),
-    "vllm.model_executor.models.transformers.causal",
+    *("vllm.model_executor.models.transformers.causal", "vllm.model_executor.models.expert_substitution"),
 )
 ONE_GPU = (
-    "vllm.compilation.backends",
+    *("vllm.compilation.backends", "vllm.distributed.localization"),
+    "vllm.distributed.elastic_ep.elastic_execute",
     *("vllm.v1.worker.gpu_worker", "vllm.v1.worker.gpu_model_runner", "vllm.v1.worker.gpu.model_runner"),
     *(f"vllm.v1.attention.backends.{name}" for name in ("flash_attn", "triton_attn", "flashinfer")),
     *(f"vllm.v1.attention.backends.{name}" for name in ("flex_attention", "turboquant_attn")),
@@ -32,6 +34,9 @@ ONE_GPU = (
 ANY_DEVICE_CALLS = (
     ("triton.runtime.cache", "triton_key"),
     ("transformers.conversion_mapping", "get_checkpoint_conversion_mapping", "llama"),
+    ("torch.overrides", "get_overridable_functions"),
+    ("torch._dynamo", "list_backends"),
+    (__name__, "rehearse_transformers"),
 )
 ONE_DEVICE_CALLS = (
     ("hwgate.inside.adapters.arguments", "engine_parser"),
@@ -41,9 +46,20 @@ ONE_DEVICE_CALLS = (
 )
 
 
+def rehearse_transformers() -> None:
+    """The first model that is built on the meta device costs several times as much as the next."""
+    import torch
+    from transformers import LlamaConfig, LlamaModel
+
+    with torch.device("meta"):
+        LlamaModel(LlamaConfig(num_hidden_layers=1))
+
+
 def _load(names: Iterable[str], calls: Iterable[tuple[str, ...]]) -> None:
     # The imports make millions of objects that never die, and a collection would copy their pages too.
     gc.disable()
+    # Otherwise each look for plugins reads the metadata of every installed package.
+    importlib.metadata.entry_points = importlib.metadata.entry_points().select
     for name in names:
         with contextlib.suppress(Exception):
             importlib.import_module(name)
@@ -60,7 +76,5 @@ def shared() -> None:
 
 def engine(*, gpu: bool) -> None:
     _load((*ANY_DEVICE, *ONE_DEVICE, *(ONE_GPU if gpu else ())), (*ANY_DEVICE_CALLS, *ONE_DEVICE_CALLS))
-    # Otherwise each look for plugins reads the metadata of every installed package.
-    importlib.metadata.entry_points = importlib.metadata.entry_points().select
     # The engine thaws the heap during warm-up, and then spends a third of the boot in the collector.
     gc.unfreeze = lambda: None
