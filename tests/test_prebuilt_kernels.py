@@ -1,5 +1,7 @@
 """`hwgate engines kernels`, against a loopback index."""
 
+import socket
+
 import pytest
 import toy
 
@@ -41,6 +43,16 @@ def test_a_package_that_cannot_be_had_is_named_and_the_other_is_added(hwgate, ke
     assert cubins["installed"]
     assert not modules["installed"]
     assert "flashinfer-jit-cache" in modules["fault"]
+
+
+def test_a_server_that_is_not_reached_is_named_with_the_cause(hwgate, kernel_index, monkeypatch):
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        address = f"http://127.0.0.1:{unheard.getsockname()[1]}"
+        monkeypatch.setenv("HWGATE_KERNELS_URL", address)
+        monkeypatch.setenv("UV_HTTP_RETRIES", "0")
+        modules = hwgate("engines", "kernels", "0.1.0", "--dry-run", "--json").json["kernels"][1]
+    assert modules["fault"].startswith(f"a download from {address} failed (Connection refused")
 
 
 def test_only_the_kits_own_engines_with_flashinfer_are_changed(hwgate, toy_index, tmp_path, monkeypatch):

@@ -106,8 +106,11 @@ def _uv(arguments: Sequence[str], work: Path, listener: Listener, index: str | N
             "the disk filled up during the install. Free space, or run `hwgate engines prune --all`."
         )
     if _NO_NETWORK.search(output):
+        # uv lists the causes from the outermost in, and most of them repeat the address.
+        source = f" from {address[0]}" if (address := re.search(r"https?://[^\s/`)]+", output)) else ""
+        innermost = re.split(r"(?i)\bcaused? ?(?:by)?: ", output)[-1][-200:]
         raise Inconclusive(
-            f"a download failed ({cause[:200]}). Check the network, then run the command again."
+            f"a download{source} failed ({innermost}). Check the network, then run the command again."
         )
     if re.search(r"Python (version|ABI tag|implementation)|requires Python", output):
         raise InputError(f"this engine needs another Python ({cause}). Set HWGATE_PYTHON to one.")

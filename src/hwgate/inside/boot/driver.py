@@ -13,7 +13,7 @@ from hwgate.core.boot_spec import BootSpec
 from hwgate.core.settings import FULL_BUILDS
 from hwgate.errors import MissingFeature
 from hwgate.inside.adapters import arguments
-from hwgate.inside.boot import events, savings, tuning
+from hwgate.inside.boot import compiling, events, savings, tuning
 from hwgate.inside.boot.configuring import configure
 from hwgate.inside.boot.traffic import Traffic
 from hwgate.inside.boot.watch import Watcher
@@ -52,6 +52,7 @@ def serve(spec: BootSpec, work: Path) -> NoReturn:
         savings.apply(spec)
     if spec.gpu and spec.depth == "boot":
         events.emit("alternatives", listed=arguments.prebuilt_backends())
+        compiling.announce()
         if not os.environ.get(FULL_BUILDS):
             tuning.install()
             tuning.forget_choices(work)
