@@ -48,6 +48,15 @@ def test_candidates_are_run_until_one_works_and_that_one_wins(noted):
     assert noted() == ["first_candidate"]
 
 
+def test_a_candidate_is_not_failed_for_want_of_the_module_that_pauses_before_a_timing(noted):
+    names = {"delay_kernel": lambda microseconds: 1 / 0}
+    exec("def measure(self, runner, inputs): delay_kernel(1000); return 1.0", names)
+    tuner = type("AutoTuner", (), {"_profile_single_kernel": names["measure"], "choose_one": None})
+    tuning.first_candidate_only(SimpleNamespace(AutoTuner=tuner))
+    assert tuner()._profile_single_kernel(None, [1]) == 1.0
+    assert noted() == ["first_candidate"]
+
+
 @pytest.mark.parametrize(
     ("rows", "top_k", "valid", "kernels"), [(4, 1, 0, "a"), (4, 4, 0, "ab"), (4, 4, 99, "c")]
 )

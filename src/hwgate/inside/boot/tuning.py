@@ -3,6 +3,7 @@
 import functools
 import importlib.abc
 import importlib.util
+import inspect
 import json
 import os
 import re
@@ -15,6 +16,7 @@ from typing import Any
 from hwgate.inside.boot import events
 
 SAVED_CHOICES = "VLLM_FLASHINFER_AUTOTUNE_CACHE_DIR"
+_PAUSE = ("delay_kernel", "get_trtllm_utils_module")
 
 
 def first_candidate_only(autotuner: Any) -> None:
@@ -22,6 +24,9 @@ def first_candidate_only(autotuner: Any) -> None:
     if not (measure := getattr(autotuner.AutoTuner, "_profile_single_kernel", None)):
         return
     settled: list[Any] = [None, 0.0]
+    # A pause before each timing takes a module of its own. Where that can't be built, every candidate fails.
+    names = inspect.unwrap(measure).__globals__
+    names |= dict.fromkeys(names.keys() & _PAUSE, lambda *arguments: _note("first_candidate"))
 
     def once(self: Any, runner: Any, inputs: Any, *rest: Any, **options: Any) -> float:
         if inputs is settled[0]:
