@@ -55,7 +55,7 @@ class World:
             "0.35.0", "0.35.0", "0.35.0", Path(sys.executable), "3.11", package, folder, folder
         )
         self.rule = lambda cell: None
-        self.cells, self.opened, self.settings = [], [], None
+        self.cells, self.labels, self.opened, self.settings = [], [], [], None
 
     @property
     def devices(self):
@@ -74,11 +74,11 @@ class World:
             raise Inconclusive("cannot install 0.0.1")
         yield self.engine
 
-    def run_boots(self, engine, specs, settings, began, ended):
+    def run_boots(self, engine, specs, settings, label, ended):
         assert len({(spec.tier, spec.depth) for spec in specs}) == 1
         self.settings = settings
         for spec in specs:
-            began(spec)
+            self.labels.append(label(spec))
             outcome = self.rule(spec) or {}
             self.cells.append(spec)
             ended(spec, record_for(spec, **outcome), outcome.get("log", ""))

@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from hwgate.core.request import Request
-from hwgate.system import progress
 
 VALUE = "Zq7hunter2"
 TABLE = shlex.quote(json.dumps({"store": {"password": VALUE}, "size": 3}))
@@ -28,18 +27,18 @@ TABLE = shlex.quote(json.dumps({"store": {"password": VALUE}, "size": 3}))
         f"-- --kv-transfer-config {TABLE}",
     ],
 )
-def test_no_output_and_no_file_holds_the_value(check, world, tmp_path, monkeypatch, given, form):
+def test_no_output_and_no_file_holds_the_value(check, world, tmp_path, given, form):
     def echo(spec):
         got = f"{world.settings.env} {spec.flags} {Path(spec.model, 'config.json').read_text()}"
         said = f"RuntimeError: cannot log in with {VALUE if VALUE in got else 'nothing'}"
         return {"verdict": "crashes", "stage": "warmup", "signature": said, "log": f"{got}\n{said}"}
 
     world.rule = echo
-    monkeypatch.setattr(progress, "LOG_EVERY_SECONDS", 0)
     done = check(f"dense --gpu sm86 --env MINE=kept --save-case mine --cases cases {form} {given}")
     assert done.status == 1
     assert VALUE not in done.out
     assert VALUE not in done.err
+    assert VALUE not in " ".join(world.labels)
     assert [path for path in tmp_path.rglob("*") if path.is_file() and VALUE in path.read_text()] == []
     assert 'MINE = "kept"' in (tmp_path / "cases/mine.toml").read_text()
 

@@ -13,7 +13,7 @@ from hwgate.core.boot_spec import BootSpec
 from hwgate.core.settings import Settings
 from hwgate.device import find_gpu
 from hwgate.errors import Unavailable
-from hwgate.system import confinement
+from hwgate.system import confinement, progress
 from hwgate.system.processes import GIB, Ended
 from hwgate.verdict import policy
 
@@ -44,7 +44,9 @@ def run(own_cache, monkeypatch):
     def run(cells, runner, **settings):
         monkeypatch.setattr(runners, "run", runner)
         ended = []
-        pool.run_boots(None, cells, Settings(**settings), lambda spec: None, lambda *each: ended.append(each))
+        pool.run_boots(
+            None, cells, Settings(**settings), lambda spec: spec.device, lambda *each: ended.append(each)
+        )
         assert len(ended) == len(cells)
         found = {
             id(spec): replace(policy.judge(policy.alone(record)), log=log) for spec, record, log in ended
@@ -88,6 +90,13 @@ def test_lane_that_dies_keeps_its_answers_and_spares_the_other_lanes(run):
     fatal = "assert os.getppid() == lane; os.kill(lane, signal.SIGKILL); os._exit(1)"
     boots = run([cell(), cell(fatal), cell(), cell(device="other")], real_lanes)
     assert [boot.verdict for boot in boots] == ["starts", "inconclusive", "inconclusive", "starts"]
+
+
+def test_what_boots_report_side_by_side_names_the_boot_that_it_is_about(run, tmp_path, monkeypatch):
+    monkeypatch.setenv(progress.REPORTS, str(tmp_path / "reports"))
+    run([cell(f"events.progress.report('building {name}')", device=name) for name in "ab"], real_lanes)
+    said = (tmp_path / "reports").read_text().splitlines()
+    assert sorted(line for line in said if "building" in line) == ["a: building a", "b: building b"]
 
 
 def test_job_that_cannot_run_leaves_each_cell_inconclusive(run):

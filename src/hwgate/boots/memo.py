@@ -19,6 +19,8 @@ from hwgate.verdict import policy, retries
 from hwgate.verdict.policy import Findings
 from hwgate.verdict.reading import Record
 
+LABEL_LENGTH = 80
+
 
 class BootMemo:
     def __init__(self, engine: Engine, settings: Settings, fingerprint: str) -> None:
@@ -80,17 +82,22 @@ class BootMemo:
             self._run(batch, f"vLLM {self.engine.version}, {tier}: {len(batch)} {noun}")
 
     def _run(self, specs: list[BootSpec], title: str) -> None:
-        settings = self.settings
+        settings, keys = self.settings, list(map(repr, specs))
         if specs[0].tier == "host":
             settings = replace(settings, gpus=settings.gpus or "all")
         with progress.step(title) as show:
 
-            def began(spec: BootSpec) -> None:
-                done = sum(repr(each) in self._known for each in specs)
-                flags = hide(" ".join(spec.flags), self.secrets(spec))
-                show(f"{done}/{len(specs)} {spec.device} {self._labels.get(spec.model, '')} {flags}")
+            def ended(spec: BootSpec, record: Record, log: str) -> None:
+                self._ended(spec, record, log)
+                show(f"{sum(key in self._known for key in keys)}/{len(specs)}")
 
-            pool.run_boots(self.engine, specs, settings, began, self._ended)
+            show(f"0/{len(specs)}")
+            pool.run_boots(self.engine, specs, settings, self._label, ended)
+
+    def _label(self, spec: BootSpec) -> str:
+        flags = hide(" ".join(spec.flags), self.secrets(spec))
+        words = f"{spec.device} {self._labels.get(spec.model, '')} {flags}".split()
+        return "".join(filter(str.isprintable, " ".join(words)))[:LABEL_LENGTH]
 
     def _ended(self, spec: BootSpec, record: Record, log: str) -> None:
         self._known[repr(spec)] = findings = policy.alone(record)

@@ -32,10 +32,13 @@ def run_boots(
     engine: Engine,
     specs: Sequence[BootSpec],
     settings: Settings,
-    began: Callable[[BootSpec], None],
+    label: Callable[[BootSpec], str],
     ended: Callable[[BootSpec, reading.Record, str], None],
 ) -> None:
-    """The boots share a tier and a depth. `ended` is called once for each, with its record and its log."""
+    """The boots share a tier and a depth. `ended` is called once for each, with its record and its log.
+
+    `label` names a boot in progress lines.
+    """
     left = set(range(len(specs)))
     first = specs[0]
     memory = confinement.boot_memory(settings.memory)
@@ -46,17 +49,13 @@ def run_boots(
         answers.mkdir()
 
         def listen(line: str) -> None:
-            if not (said := re.fullmatch(r"(began|answered) (\d+)", line)):
-                return
-            if said[1] == "began":
-                began(specs[int(said[2])])
-            else:
-                left.remove(int(said[2]))
-                ended(specs[int(said[2])], *_read_answer(answers / said[2]))
+            if said := re.fullmatch(r"answered (\d+)", line):
+                left.remove(int(said[1]))
+                ended(specs[int(said[1])], *_read_answer(answers / said[1]))
 
         lanes = _lanes(specs, workers, space)
         plan = {"tier": first.tier, "depth": first.depth, "workers": workers}
-        plan |= {"answers": str(answers), "lanes": lanes}
+        plan |= {"answers": str(answers), "lanes": lanes, "labels": list(map(label, specs))}
         plan |= {"limits": asdict(Limits(seconds, memory, settings.processes or Limits.processes))}
         (space / "pool.json").write_text(json.dumps(plan), "utf-8")
         job = runners.Job(

@@ -11,6 +11,8 @@ from pathlib import Path
 
 REPORTS = "HWGATE_PROGRESS"
 """The variable that names the file in which an engine's processes say what they are doing."""
+SUBJECT = "HWGATE_PROGRESS_OF"
+"""The variable that says which of several boots a process belongs to."""
 LOG_EVERY_SECONDS = 10
 LONGEST_SILENCE = 30
 TICK_SECONDS = 0.2
@@ -62,7 +64,7 @@ def step(title: str) -> Iterator[Callable[[str], None]]:
 def report(activity: str) -> None:
     """For code that runs in an engine, whose own streams go to a log."""
     with contextlib.suppress(KeyError, OSError), open(os.environ[REPORTS], "a", encoding="utf-8") as file:
-        file.write(f"{activity}\n")
+        file.write(": ".join(filter(None, (os.environ.get(SUBJECT), activity))) + "\n")
 
 
 @contextlib.contextmanager
@@ -74,7 +76,7 @@ def following(reports: Path) -> Iterator[None]:
 
         def read() -> None:
             for line in file.read().splitlines()[-1:]:
-                state.activity = "".join(filter(str.isprintable, line[:160]))
+                state.activity = "".join(filter(str.isprintable, line[:200]))
 
         with _ticking(read):
             yield

@@ -32,7 +32,7 @@ def run_lane(plan: dict[str, Any], lane: dict[str, Any]) -> None:
     (folder / "trace").touch()
     imported = (folder / "trace").read_bytes()
     for number, fields in lane["boots"]:
-        os.write(announcements, f"began {number}\n".encode())
+        os.environ[progress.SUBJECT] = plan["labels"][number]
         (folder / "trace").write_bytes(imported)
         (folder / "events").unlink(missing_ok=True)
         answer = Path(plan["answers"], str(number))
