@@ -43,7 +43,7 @@ def _root(
 def main() -> None:
     prepare_streams()
     # Saved results make millions of objects that live to the end, and each collection walks them all.
-    gc.set_threshold(200_000)
+    gc.set_threshold(2_000_000)
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is signal.SIG_DFL:
             signal.signal(number, lambda number, _: sys.exit(128 + number))

@@ -105,7 +105,8 @@ def document(results: Sequence[Result], **extra: Any) -> dict[str, Any]:
 
 def to_text(data: dict[str, Any]) -> str:
     """Indenting takes five times as long, and nobody reads that many results by eye."""
-    return json.dumps(data, indent=2 if len(data.get("results", ())) <= MOST_INDENTED else None, default=str)
+    indent = 2 if len(data.get("results", ())) <= MOST_INDENTED else None
+    return json.dumps(data, indent=indent, default=str, check_circular=False)
 
 
 def exit_status(results: Sequence[Result], failing: Collection[Verdict] = ()) -> int:

@@ -60,7 +60,8 @@ def _notes(diff: Diff) -> list[str]:
     if failing := [p for p in diff.pairs if p.kind is None and p.new.depth == "boot" and _fails(p)]:
         notes.append(f"Failing on both engines: {'; '.join(_places(failing))}.")
     own = _sides(filter(_is_own, diff.pairs))
-    every = _sides([*diff.pairs, *(boot for change in diff.changes for boot in change.boots)])
+    pairs = [*diff.pairs, *(boot for change in diff.changes for boot in change.boots)]
+    every = _sides(pairs) if any(pair.old.warnings or pair.new.warnings for pair in pairs) else []
     for label, remarks in (
         ("Warning", [(place, result.warnings) for place, result in every if result.depth != "select"]),
         ("Changed to boot it", [(place, result.changes) for place, result in own]),
