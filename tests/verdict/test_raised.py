@@ -109,17 +109,35 @@ def test_the_systems_own_errors_are_told_apart(error, exhausted):
     assert raised.describe(error)["exhausted"] is exhausted
 
 
-def test_failed_downloads_are_noticed_by_where_they_are_logged(tmp_path, monkeypatch):
-    def has_nvidia_artifactory():
-        logging.Logger("any").warning("in any words")
+def has_nvidia_artifactory():
+    logging.Logger("any").warning("in any words")
 
+
+@pytest.fixture
+def reported(tmp_path, monkeypatch):
     monkeypatch.setenv(events.VARIABLE, str(path := tmp_path / "events"))
     monkeypatch.setattr(logging, "_logRecordFactory", logging.getLogRecordFactory())
     events._watch_downloads.__wrapped__()
+    return lambda: list(events.read(path))
+
+
+def test_failed_downloads_are_noticed_by_where_they_are_logged(reported):
     logging.Logger("any").error("NVIDIA artifactory: failed to download")
     has_nvidia_artifactory()
     exec(compile("logging.Logger('any').error('')", "flashinfer/jit/cubin_loader.py", "exec"))
-    assert [event["kind"] for event in events.read(path)] == ["offline", "download_failed"]
+    assert [event["kind"] for event in reported()] == ["offline", "download_failed"]
+
+
+@pytest.mark.parametrize(
+    ("address", "on_purpose"),
+    [(None, False), ("https://mirror.invalid/cubins/", False), ("unreachable:", True), ("", True)],
+)
+def test_a_mirror_that_is_not_reached_is_not_offline_on_purpose(reported, monkeypatch, address, on_purpose):
+    monkeypatch.delenv("FLASHINFER_CUBINS_REPOSITORY", raising=False)
+    if address is not None:
+        monkeypatch.setenv("FLASHINFER_CUBINS_REPOSITORY", address)
+    has_nvidia_artifactory()
+    assert [event["asked_for"] for event in reported()] == [on_purpose]
 
 
 REFUSAL = {"event": "refusal", "reason": "no_image", "name": "kernel", "code": 209}

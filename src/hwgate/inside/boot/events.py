@@ -73,7 +73,9 @@ def _watch_downloads() -> None:
         elif record.levelno >= logging.WARNING and any(
             frame.f_code.co_name == "has_nvidia_artifactory" for frame, _ in traceback.walk_stack(None)
         ):
-            emit("offline", asked_for="FLASHINFER_CUBINS_REPOSITORY" in os.environ)
+            # A mirror may answer on the user's own host. An address with no host in it answers nowhere.
+            address = os.environ.get("FLASHINFER_CUBINS_REPOSITORY")
+            emit("offline", asked_for=address is not None and "://" not in address)
         return record
 
     logging.setLogRecordFactory(noting)
