@@ -75,7 +75,7 @@ def fp8(sides: list[Side], engine: str) -> None:
 
 
 def moe(sides: list[Side], engine: str) -> None:
-    """The baseline takes hours."""
+    """The baseline takes hours. It runs only when named: see the warning in docs/measurements.md."""
     floor = import_seconds(sides[0], engine)
     for model, gpu in (("moe-fp8", "sm90"), ("moe-nvfp4", "sm120")):
         taken = sides[0].cold("check", model, "--gpu", gpu, "--engine", engine, *EAGER, status=(0, 1))
@@ -133,7 +133,8 @@ PARTS = {part.__name__: part for part in (first, fp8, moe, repro, select, saved)
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(PARTS), help=f"of {', '.join(PARTS)}")
+    usual = [name for name in PARTS if name != "moe"]
+    parser.add_argument("parts", nargs="*", default=usual, help=f"of {', '.join(PARTS)}")
     parser.add_argument("--baseline", default="4972638", help="a commit of this repository")
     parser.add_argument("--engine", default="0.35.0")
     parser.add_argument(
