@@ -1,6 +1,7 @@
 """GPU profiles: the limits of one compute capability, and the products that have it."""
 
 import functools
+import json
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +18,8 @@ LIMITS = {
     "threads_per_multiprocessor": (1024, 1 << 14),
     "blocks_per_multiprocessor": (1, 1024),
 }
+LINKS = ("no peer access", "PCIe", "NVLink")
+"""How the GPUs of one server reach each other's memory."""
 SIZES = {"memory_mib": (64, 1 << 22), "multiprocessors": (1, 1 << 12), "l2_cache_kib": (1, 1 << 20)}
 
 
@@ -41,6 +44,7 @@ class Device:
     """Text for which `find_gpu` returns this device, in any process and folder."""
     reserved_bytes: int = 0
     """What the driver and error correction keep of `memory_bytes`."""
+    link: str = LINKS[1]
 
     @property
     def usable_bytes(self) -> int:
@@ -115,12 +119,16 @@ def read_profile(path: Path, *, shipped: bool = False) -> list[Device]:
         raise _bad(path, "it needs at least one [[products]] table")
     devices: list[Device] = []
     for product in products:
-        _check_keys(path, product, {"name", "short_names", "integrated", "source", "usable_mib", *SIZES})
+        _check_keys(
+            path, product, {"name", "short_names", "integrated", "source", "usable_mib", "link", *SIZES}
+        )
         name, short_names = product.get("name"), product.get("short_names", [])
         if not (_is_name(name) and isinstance(short_names, list) and all(map(_is_name, short_names))):
             raise _bad(path, f"`name` ({name!r:.80}) and `short_names` must be plain text of 1 to 63 bytes")
         if not isinstance(product.get("integrated", False), bool):
             raise _bad(path, "`integrated` must be true or false")
+        if (link := product.get("link", Device.link)) not in LINKS:
+            raise _bad(path, f"`link` must be one of {', '.join(map(json.dumps, LINKS))}")
         sizes = {key: _number(path, product, key, *bounds) for key, bounds in SIZES.items()}
         usable = _number(
             path, {"usable_mib": sizes["memory_mib"]} | product, "usable_mib", 64, sizes["memory_mib"]
@@ -135,6 +143,7 @@ def read_profile(path: Path, *, shipped: bool = False) -> list[Device]:
                 multiprocessors=sizes["multiprocessors"],
                 l2_cache_bytes=sizes["l2_cache_kib"] << 10,
                 integrated=product.get("integrated", False),
+                link=link,
                 aliases=tuple(str(other.get("name")) for other in products if other is not product),
                 short_names=tuple(short_names),
                 spec=shipped_spec if shipped else str(path.absolute()),

@@ -96,8 +96,9 @@ def exec_command(
     ),
     engine: DefaultEngine = None,
     trace: Path | None = Option(None, metavar="FILE", help="Write every kernel launch here, as JSON lines."),
+    gpu_count: int = Option(1, metavar="N", help="Emulate this many of that GPU, linked as in a server."),
 ) -> None:
     """Run any command in an engine, on an emulated GPU, and exit with its status."""
     from hwgate.commands.execute import execute
 
-    raise typer.Exit(execute(engine_or_default(engine), command, gpu, settings, trace))
+    raise typer.Exit(execute(engine_or_default(engine), command, gpu, settings, trace, gpu_count))

@@ -11,6 +11,7 @@ from hwgate.core.request import HOST
 from hwgate.core.settings import Settings
 from hwgate.device import find_gpu
 from hwgate.emulator import trace
+from hwgate.emulator.activate import MOST_GPUS
 from hwgate.engines import open_engine
 from hwgate.errors import Inconclusive, InputError
 from hwgate.system import progress
@@ -19,12 +20,21 @@ SECONDS = 3600
 
 
 def execute(
-    spec: str, argv: Sequence[str], gpu_name: str | None, settings: Settings, keep_trace: Path | None
+    spec: str,
+    argv: Sequence[str],
+    gpu_name: str | None,
+    settings: Settings,
+    keep_trace: Path | None,
+    count: int = 1,
 ) -> int:
     """The command's status. It runs in the caller's folder, under a boot's limits, since it may be one."""
     if gpu_name and gpu_name.strip().lower() == HOST:
         gpu_name, settings = None, replace(settings, gpus=settings.gpus or "all")
     gpu = None if gpu_name is None else find_gpu(gpu_name)
+    if count != 1 and not gpu:
+        raise InputError("--gpu-count is for emulated GPUs. Add --gpu, such as --gpu H100.")
+    if not 1 <= count <= MOST_GPUS:
+        raise InputError(f"--gpu-count is {count}. Give a number from 1 to {MOST_GPUS}.")
     if keep_trace and not gpu:
         raise InputError("--trace records an emulated GPU. Add --gpu, such as --gpu sm86.")
     if keep_trace and not os.access(keep_trace.absolute().parent, os.W_OK):
@@ -46,6 +56,7 @@ def execute(
             ],
             writes=[here],
             gpu=gpu,
+            gpu_count=count,
             trace_launches=bool(keep_trace),
         )
         outcome = runners.run(engine, job, settings, space)
@@ -54,11 +65,17 @@ def execute(
             (space / runners.TRACE_FILE).touch()
             shutil.copyfile(space / runners.TRACE_FILE, keep_trace)
     if gpu:
-        progress.say(f"Emulated {gpu.name} ({gpu.id}): {traced.launches} launches checked, nothing computed.")
+        cards = f"{count} x {gpu.label}, {gpu.link}" if count > 1 else gpu.label
+        progress.say(f"Emulated {cards}: {traced.launches} launches checked, nothing computed.")
         for refusal in traced.refusals[-5:]:
             progress.say(f"  refused: {refusal}")
     if doubt := traced.doubt or outcome.limit:
         raise Inconclusive(f"inconclusive: {doubt}")
+    if traced.stall:
+        progress.say(f"crashes: {traced.stall}")
+        for rank in traced.stall.ranks:
+            progress.say(f"  GPU {rank.gpu}: {rank}")
+        return 1
     return outcome.ended.status
 
 

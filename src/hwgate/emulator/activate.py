@@ -3,13 +3,16 @@
 import os
 from pathlib import Path
 
-from hwgate.device import Device
+from hwgate.device import LINKS, Device
 from hwgate.emulator.build import LIBRARY
 from hwgate.emulator.drivers import cuda_version
 from hwgate.emulator.toolkit import CUDA_MAJOR
 from hwgate.errors import InputError
 
 FIGURES = "HWGATE_EMULATOR_FIGURES"
+MACHINE = "HWGATE_EMULATOR_MACHINE"
+"""The folder through which the processes of one job share the GPUs."""
+MOST_GPUS = 16
 STOPPED = 86
 """The exit status of a process that the emulator ends."""
 
@@ -24,6 +27,7 @@ def environment(
     touch_budget: int = 3 << 30,
     path: str | None = None,
     driver: str | None = None,
+    count: int = 1,
 ) -> dict[str, str]:
     """Variables to add to a child's own. `path` is the PATH to extend, by default this process's."""
     library = library.absolute()
@@ -45,6 +49,8 @@ def environment(
         int(device.integrated),
         touch_budget,
         int(launches),
+        count,
+        LINKS.index(device.link),
     )
     # FlashInfer looks for nvcc and for the engine's ninja on PATH.
     engine_tools = (site_packages / "../../../bin").resolve()
@@ -54,11 +60,12 @@ def environment(
         "HWGATE_EMULATOR_DRIVER": f"{cuda_version(driver)} {driver}" if driver else "",
         "HWGATE_EMULATOR_NAME": device.name,
         "HWGATE_EMULATOR_TRACE": str(trace.absolute()),
+        MACHINE: str(machine_folder(trace)),
         # LD_PRELOAD splits at spaces; a bare name is found through LD_LIBRARY_PATH.
         "LD_PRELOAD": LIBRARY if " " in str(library) else str(library / LIBRARY),
         "LD_LIBRARY_PATH": f"{library}:{home / 'lib64'}",
         "TRITON_LIBCUDA_PATH": str(library),
-        "CUDA_VISIBLE_DEVICES": "0",
+        "CUDA_VISIBLE_DEVICES": ",".join(map(str, range(count))),
         "CUDA_HOME": str(home),
         "PATH": f"{engine_tools}:{home / 'bin'}:{rest}",
         # Engines pin the runtime's headers but not nvcc, and CCCL stops at any difference in minor version.
@@ -67,6 +74,10 @@ def environment(
         "TORCHINDUCTOR_COMPILE_THREADS": "1",
         **_cute_dsl(library, site_packages),
     }
+
+
+def machine_folder(trace: Path) -> Path:
+    return trace.absolute().with_name(f"{trace.name}.gpus")
 
 
 def _cute_dsl(library: Path, site_packages: Path) -> dict[str, str]:

@@ -15,10 +15,11 @@ from hwgate.errors import Inconclusive, Unavailable
 from hwgate.system.cache import locked
 
 SOURCES = Path(__file__).parent / "c"
-LAYERS = ("image", "model", "cuda")
+LAYERS = ("image", "model", "cuda", "nccl")
 """The folders of C sources. Each may use only those before it."""
 LIBRARY = "libcuda.so.1"
 FLAGS = ("-std=gnu11", "-D_GNU_SOURCE", "-fPIC", "-fno-strict-aliasing", "-fexceptions", "-Wall", "-Wextra")
+NCCL = ("nvidia/nccl/include/nccl.h", "nvidia/nccl/lib/libnccl.so.2")
 NVML_BINDINGS = ("pynvml.py", "vllm/third_party/pynvml.py")
 
 
@@ -55,7 +56,7 @@ def _key(site_packages: Path, toolkit: Path, flags: Sequence[str]) -> str:
     digest = hashlib.sha256(repr((site_packages, flags, platform.machine(), libc)).encode())
     generators = [Path(__file__).with_name(name) for name in ("build.py", "stubs.py", "toolkit.py")]
     headers = [toolkit / "include" / name for name in HEADERS]
-    bindings = [site_packages / name for name in NVML_BINDINGS]
+    bindings = [site_packages / name for name in (*NVML_BINDINGS, NCCL[0])]
     for path in (*sorted(SOURCES.rglob("*")), *generators, *headers, *bindings):
         if path.is_file():
             digest.update(hashlib.sha256(path.read_bytes()).digest())
@@ -65,13 +66,23 @@ def _key(site_packages: Path, toolkit: Path, flags: Sequence[str]) -> str:
 def _compile(compiler: list[str], site_packages: Path, toolkit: Path, work: Path) -> None:
     include = toolkit / "include"
     headers: list[str | Path] = ["-isystem", include, "-idirafter", SOURCES / "fallback"]
+    nccl_header, nccl = (site_packages / name for name in NCCL)
+    version = nccl_header.is_file() and re.search(r"define NCCL_VERSION_CODE (\d+)", _text(nccl_header))
+    # c/cuda/loading.c needs the second of these.
+    options = [
+        "-O1",
+        "-foptimize-sibling-calls",
+        "-g",
+        f"-DNCCL_VERSION_CODE={version[1] if version else 22800}",
+    ]
     for layer in LAYERS:
         folder = work / "objects" / layer
         folder.mkdir(parents=True)
-        _run([*compiler, "-O1", "-g", *headers, "-c", *sorted((SOURCES / layer).glob("*.c"))], folder)
+        _run([*compiler, *options, *headers, "-c", *sorted((SOURCES / layer).glob("*.c"))], folder)
     objects = sorted(work.glob("objects/*/*.o"))
     modelled = _functions(objects, work)
     libraries = [toolkit / "lib" / f"lib{name}.so.{CUDA_MAJOR}" for name in ("cudart", "cublas", "cublasLt")]
+    libraries += [nccl] * nccl.is_file()
     names = _functions(["--dynamic", *libraries], work) | stubs.driver_names(_text(include / "cuda.h"))
     for binding in NVML_BINDINGS:
         if (site_packages / binding).is_file():
@@ -81,7 +92,7 @@ def _compile(compiler: list[str], site_packages: Path, toolkit: Path, work: Path
     link = [f"-Wl,--defsym={name}={base}" for name, base in stubs.aliases(names, modelled).items()]
     exports = SOURCES / "cuda/exports.map"
     link += [f"-Wl,-soname,{LIBRARY},-Bsymbolic", "-Xlinker", f"--version-script={exports}"]
-    _run([*compiler, "-shared", "stubs.c", *objects, *link, "-o", LIBRARY, "-ldl", "-pthread"], work)
+    _run([*compiler, "-shared", "stubs.c", *objects, *link, "-o", LIBRARY, "-ldl", "-lm", "-pthread"], work)
     shutil.rmtree(work / "objects")
     for name in ("libcuda.so", "libnvidia-ml.so.1", "libnvidia-ml.so"):
         (work / name).symlink_to(LIBRARY)
@@ -89,7 +100,7 @@ def _compile(compiler: list[str], site_packages: Path, toolkit: Path, work: Path
 
 def _functions(arguments: Sequence[str | Path], work: Path) -> set[str]:
     listing = _run(["nm", "--defined-only", *arguments], work)
-    return set(re.findall(r" T ((?:cu[A-Z]|cuda|__cuda|cublas|nvml)\w+)", listing))
+    return set(re.findall(r" T ((?:cu[A-Z]|cuda|__cuda|cublas|nvml|nccl[A-Z])\w+)", listing))
 
 
 def _text(path: Path) -> str:

@@ -5,7 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Set
 
 # Each family's code for "not supported".
-FAILURES = {"cublas": "15", "nvml": "3", "cuda": "noted(801)", "__cuda": "noted(801)", "cu": "801"}
+FAILURES = {
+    "cublas": "15",
+    "nvml": "3",
+    "nccl": "5",
+    "cuda": "noted(801)",
+    "__cuda": "noted(801)",
+    "cu": "801",
+}
 PER_THREAD = re.compile(r"_pt(sz|ds)$")
 
 

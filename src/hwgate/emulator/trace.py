@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +32,41 @@ class Refusal:
 
 
 @dataclass(frozen=True)
+class Standing:
+    """Where one rank stood when the ranks could not go on. A text is empty where there is nothing to say."""
+
+    gpu: int
+    ended: bool
+    collective: str
+    frame: str
+    waits_in: str
+    waits_at: str
+
+    def __str__(self) -> str:
+        parts = [" at ".join(filter(None, [self.collective or "no NCCL call", self.frame]))]
+        parts += ["its process has ended"] * self.ended
+        parts += [" at ".join(filter(None, [f"waits in {self.waits_in}", self.waits_at]))] * bool(
+            self.waits_in
+        )
+        return "; ".join(parts)
+
+
+_STANDING = tuple(Standing.__dataclass_fields__)
+
+
+@dataclass(frozen=True)
+class Stall:
+    """The ranks disagreed on a collective (`mismatch`), or all waited for each other (`hang`)."""
+
+    reason: str
+    detail: str
+    ranks: tuple[Standing, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.reason}: {self.detail}"
+
+
+@dataclass(frozen=True)
 class Trace:
     """All processes together. Each tuple is in order of first appearance, without repeats."""
 
@@ -49,6 +84,7 @@ class Trace:
     """The refusal after which the GPU accepted no launch."""
     stubs: tuple[str, ...] = ()
     """The launched kernels that are empty on this architecture, and have code on another."""
+    stall: Stall | None = None
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Trace":
@@ -57,6 +93,8 @@ class Trace:
         }
         fields["refusals"] = tuple(Refusal(**each) for each in data.get("refusals", ()))
         fields["last_refusal"] = (last := data.get("last_refusal")) and Refusal(**last)
+        if stall := data.get("stall"):
+            fields["stall"] = Stall(**stall | {"ranks": tuple(Standing(**each) for each in stall["ranks"])})
         return cls(**fields)
 
     @property
@@ -75,9 +113,10 @@ class Trace:
         return f"the emulator does not model {', '.join(self.unmodelled[:5])}" if self.unmodelled else None
 
 
-def read(path: Path) -> Trace:
-    """The trace at `path`. A program that never used the GPU leaves no file, which is an empty trace."""
+def read(path: Path, pid: int | None = None) -> Trace:
+    """The trace of all processes, or of one. A program that never used the GPU leaves an empty one."""
     launches, guessed, last = 0, False, None
+    stalls: list[Stall] = []
     refusals: dict[Refusal, None] = {}
     names: dict[str, dict[str, None]] = defaultdict(dict)
     try:
@@ -86,6 +125,13 @@ def read(path: Path) -> Trace:
                 match json.loads(line):
                     case {"format": version} if version != FORMAT:
                         raise ValueError(f"its format is not {FORMAT}")
+                    case {"pid": int(other)} if pid not in (None, other):
+                        pass
+                    case {"event": "stall", "reason": str(reason), "detail": str(detail)}:
+                        stalls.append(Stall(reason, detail))
+                    case {"event": "rank"} as row if stalls and row.keys() >= set(_STANDING):
+                        standing = Standing(*(row[name] for name in _STANDING))
+                        stalls[-1] = replace(stalls[-1], ranks=(*stalls[-1].ranks, standing))
                     case {"event": "launches", "count": int(count)}:
                         launches, guessed, last = launches + count, False, None
                     case {
@@ -116,4 +162,5 @@ def read(path: Path) -> Trace:
         guessed_last=guessed,
         last_refusal=last,
         stubs=tuple(names["stub"]),
+        stall=next(iter(stalls), None),
     )

@@ -25,7 +25,13 @@ _BY_CONTENT = {
 
 
 def environment(
-    device: Device, trace: Path, base: Mapping[str, str], *, launches: bool = False, driver: str | None = None
+    device: Device,
+    trace: Path,
+    base: Mapping[str, str],
+    *,
+    launches: bool = False,
+    driver: str | None = None,
+    count: int = 1,
 ) -> dict[str, str]:
     """`base` with all that the emulator needs, which is built on first use."""
     torch = importlib.util.find_spec("torch")
@@ -35,7 +41,7 @@ def environment(
     library = build.build_library(site, cache_folder("emulator"))
     path = base.get("PATH", os.defpath)
     env = dict(base) | activate.environment(
-        library, device, trace, site_packages=site, launches=launches, path=path, driver=driver
+        library, device, trace, site_packages=site, launches=launches, path=path, driver=driver, count=count
     )
     for name, folder in _CACHES.items():
         env[name] = str(Path(base.get(name) or cache_folder("emulator", folder)) / f"emulated-{device.id}")

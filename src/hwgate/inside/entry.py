@@ -46,7 +46,8 @@ def prepare(plan: dict[str, Any], space: Path) -> None:
         from hwgate.inside import emulation
 
         device, trace = Device(**plan["emulate"]), Path(plan["trace"])
-        os.environ.update(emulation.environment(device, trace, os.environ, launches=plan["trace_launches"]))
+        launches, count = plan["trace_launches"], plan["gpu_count"]
+        os.environ.update(emulation.environment(device, trace, os.environ, launches=launches, count=count))
 
 
 def main() -> int:

@@ -26,6 +26,7 @@ class Job:
     """Paths outside the engine and the workspace that a container must see."""
     gpu: Device | None = None
     """Emulate this GPU. Its trace is TRACE_FILE in the job's space."""
+    gpu_count: int = 1
     trace_launches: bool = False
     listener: Listener | None = None
     """Gets each line of output. With none, the job writes to the caller's streams."""

@@ -82,6 +82,7 @@ def furnish(space: Path, engine: Engine, job: Job, settings: Settings) -> None:
         "overlay": settings.overlay and str(settings.overlay),
         "require_gpu": bool(settings.gpus),
         "emulate": job.gpu and asdict(job.gpu),
+        "gpu_count": job.gpu_count,
         "trace": str(space / TRACE_FILE),
         "trace_launches": job.trace_launches,
     }

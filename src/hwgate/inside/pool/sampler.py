@@ -11,6 +11,7 @@ from typing import Any
 
 from hwgate.core.boot_spec import SAMPLER, BootSpec
 from hwgate.core.settings import FULL_BUILDS
+from hwgate.emulator.activate import MACHINE
 from hwgate.inside.boot import events
 from hwgate.system.cache import cache_folder
 
@@ -21,6 +22,7 @@ def start(lane: dict[str, Any]) -> None:
     wanted = any(BootSpec.from_json(fields).real_sampler for _, fields in lane["boots"])
     if wanted and lane["env"].get(SAMPLER) != "0" and not (lane["env"].get(FULL_BUILDS) or done.exists()):
         env = lane["env"] | {events.VARIABLE: os.devnull, "HWGATE_EMULATOR_TRACE": os.devnull}
+        env[MACHINE] += "-sampler"
         quiet = subprocess.DEVNULL
         subprocess.Popen([sys.executable, "-m", __name__, done], env=env, stdout=quiet, stderr=quiet)
 

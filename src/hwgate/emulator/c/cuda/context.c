@@ -4,11 +4,10 @@
 static _Atomic size_t limits[] = {
     [CU_LIMIT_STACK_SIZE] = 1024, [CU_LIMIT_PRINTF_FIFO_SIZE] = 1 << 20, [CU_LIMIT_MALLOC_HEAP_SIZE] = 8 << 20};
 
-static int check_visible(void) {
-  const char *list = getenv("CUDA_VISIBLE_DEVICES");
-  bool visible = !list || (list[0] == '0' && (!list[1] || list[1] == ',')) || !strncmp(list, UUID_TEXT, 12);
-  return visible ? cudaSuccess : cudaErrorNoDevice;
-}
+static __thread int stack[16];
+static __thread unsigned pushed;
+
+static int check_visible(void) { return gpus_visible() ? cudaSuccess : cudaErrorNoDevice; }
 
 /* A runtime works on any driver of its own major version or a later one. */
 static int check_driver(void) {
@@ -16,9 +15,9 @@ static int check_driver(void) {
   return refuse(cudaErrorInsufficientDriver, "driver", gpu()->driver, "too old for CUDA %d", CUDART_VERSION / 1000);
 }
 
-static int check_context(CUcontext context) {
-  return !context || context == context_primary() ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
-}
+/* No context at all means the current one. */
+static int ordinal_for(CUcontext context) { return context ? ordinal_of(context_index(context)) : context_ordinal(); }
+static int check_context(CUcontext context) { return ordinal_for(context) < 0 ? CUDA_ERROR_INVALID_CONTEXT : 0; }
 
 static int get_limit(size_t *out, unsigned limit) {
   return limit < COUNT(limits) ? GIVE(out, limits[limit]) : unmodelled("context limit %u", limit);
@@ -32,46 +31,64 @@ static int set_limit(unsigned limit, size_t value) {
 
 cudaError_t cudaDriverGetVersion(int *out) { return noted(GIVE(out, gpu()->driver_cuda)); }
 cudaError_t cudaRuntimeGetVersion(int *out) { return noted(GIVE(out, CUDART_VERSION)); }
-cudaError_t cudaGetDeviceCount(int *out) { return noted(check_driver() ?: GIVE(out, !check_visible()) ?: check_visible()); }
-cudaError_t cudaGetDevice(int *out) { return noted(check_driver() ?: GIVE(out, 0)); }
+cudaError_t cudaGetDeviceCount(int *out) { return noted(check_driver() ?: GIVE(out, gpus_visible()) ?: check_visible()); }
+cudaError_t cudaGetDevice(int *out) { return noted(check_driver() ?: GIVE(out, context_ordinal())); }
 cudaError_t cudaDeviceGetLimit(size_t *out, enum cudaLimit limit) { return noted(get_limit(out, limit)); }
 cudaError_t cudaDeviceSetLimit(enum cudaLimit limit, size_t value) { return noted(set_limit(limit, value)); }
 cudaError_t cudaDeviceSynchronize(void) { return noted(streams_wait()); }
 
 cudaError_t cudaSetDevice(int device) {
-  if (!device) context_activate();
-  return noted(check_driver() ?: check_visible() ?: check_device(device));
-}
-
-cudaError_t cudaDeviceCanAccessPeer(int *out, int device, int peer) {
-  return noted(check_device(device) ?: check_device(peer) ?: GIVE(out, 0));
+  int code = check_driver() ?: check_visible() ?: check_device(device);
+  if (!code) context_select(device), context_use();
+  return noted(code);
 }
 
 CUresult cuInit(unsigned flags) { return flags ? CUDA_ERROR_INVALID_VALUE : check_visible(); }
 CUresult cuDriverGetVersion(int *out) { return GIVE(out, gpu()->driver_cuda); }
-CUresult cuDeviceGetCount(int *out) { return GIVE(out, !check_visible()); }
-CUresult cuDeviceGet(CUdevice *out, int ordinal) { return check_device(ordinal) ?: GIVE(out, 0); }
-CUresult cuCtxGetCurrent(CUcontext *out) { return GIVE(out, context_primary()->active ? context_primary() : NULL); }
-CUresult cuCtxSetCurrent(CUcontext context) { return check_context(context); }
-CUresult cuCtxPushCurrent(CUcontext context) { return check_context(context); }
-CUresult cuCtxGetDevice(CUdevice *out) { return GIVE(out, 0); }
-CUresult cuCtxGetDevice_v2(CUdevice *out, CUcontext context) { return check_context(context) ?: GIVE(out, 0); }
+CUresult cuDeviceGetCount(int *out) { return GIVE(out, gpus_visible()); }
+CUresult cuDeviceGet(CUdevice *out, int ordinal) { return check_device(ordinal) ?: GIVE(out, ordinal); }
+CUresult cuCtxGetDevice(CUdevice *out) { return GIVE(out, context_ordinal()); }
 CUresult cuCtxGetLimit(size_t *out, CUlimit limit) { return get_limit(out, limit); }
 CUresult cuCtxSetLimit(CUlimit limit, size_t value) { return set_limit(limit, value); }
 CUresult cuCtxSynchronize(void) { return streams_wait(); }
-CUresult cuCtxSynchronize_v2(CUcontext context) { return check_context(context) ?: streams_wait(); }
 CUresult cuDevicePrimaryCtxRelease(CUdevice device) { return check_device(device); }
 CUresult cuModuleGetLoadingMode(CUmoduleLoadingMode *out) { return GIVE(out, CU_MODULE_LAZY_LOADING); }
 
+CUresult cuCtxGetDevice_v2(CUdevice *out, CUcontext context) {
+  return check_context(context) ?: GIVE(out, ordinal_for(context));
+}
+
+CUresult cuCtxGetCurrent(CUcontext *out) {
+  return GIVE(out, context_exists(context_gpu()) ? context_of(context_gpu()) : NULL);
+}
+
+CUresult cuCtxSetCurrent(CUcontext context) {
+  if (!check_context(context)) context_select(ordinal_for(context));
+  return check_context(context);
+}
+
+CUresult cuCtxPushCurrent(CUcontext context) {
+  if (pushed == COUNT(stack)) return unmodelled("contexts pushed %u deep", pushed);
+  if (!check_context(context)) stack[pushed++] = context_ordinal();
+  return cuCtxSetCurrent(context);
+}
+
 CUresult cuCtxPopCurrent(CUcontext *out) {
-  if (out) *out = context_primary();
+  if (out) *out = context_of(context_gpu());
+  if (pushed) context_select(stack[--pushed]);
   return CUDA_SUCCESS;
 }
 
+CUresult cuCtxSynchronize_v2(CUcontext context) {
+  int code = cuCtxPushCurrent(context);
+  if (!code) code = streams_wait(), cuCtxPopCurrent(NULL);
+  return code;
+}
+
 CUresult cuDevicePrimaryCtxRetain(CUcontext *out, CUdevice device) {
-  return check_device(device) ?: GIVE(out, context_activate());
+  return check_device(device) ?: GIVE(out, context_activate(gpu_at(device)));
 }
 
 CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned *flags, int *active) {
-  return check_device(device) ?: GIVE(flags, 0) ?: GIVE(active, context_primary()->active);
+  return check_device(device) ?: GIVE(flags, 0) ?: GIVE(active, context_exists(gpu_at(device)));
 }

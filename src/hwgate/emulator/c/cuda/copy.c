@@ -6,7 +6,7 @@ cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t size, enum cudaMe
 }
 
 cudaError_t cudaMemcpy(void *to, const void *from, size_t size, enum cudaMemcpyKind kind) {
-  return cudaMemcpyAsync(to, from, size, kind, NULL);
+  return noted(copy_now((uintptr_t)to, (uintptr_t)from, size, kind));
 }
 
 cudaError_t cudaMemcpy2DAsync(void *to, size_t to_pitch, const void *from, size_t from_pitch, size_t width,
@@ -19,7 +19,7 @@ cudaError_t cudaMemcpy2DAsync(void *to, size_t to_pitch, const void *from, size_
 
 cudaError_t cudaMemcpy2D(void *to, size_t to_pitch, const void *from, size_t from_pitch, size_t width, size_t height,
                          enum cudaMemcpyKind kind) {
-  return cudaMemcpy2DAsync(to, to_pitch, from, from_pitch, width, height, kind, NULL);
+  return cudaMemcpy2DAsync(to, to_pitch, from, from_pitch, width, height, kind, NULL) ?: noted(stream_wait(NULL));
 }
 
 cudaError_t cudaMemsetAsync(void *to, int value, size_t size, cudaStream_t stream) {
@@ -60,9 +60,19 @@ CUresult cuMemsetD32Async(CUdeviceptr to, unsigned value, size_t count, CUstream
   return submit_fill(to, value, 4, count, stream);
 }
 
-CUresult cuMemcpy(CUdeviceptr to, CUdeviceptr from, size_t size) { return cuMemcpyAsync(to, from, size, NULL); }
-CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t size) { return cuMemcpyHtoDAsync(to, from, size, NULL); }
-CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t size) { return cuMemcpyDtoHAsync(to, from, size, NULL); }
+CUresult cuStreamWriteValue32(CUstream stream, CUdeviceptr to, cuuint32_t value, UNUSED unsigned flags) {
+  return submit_fill(to, value, 4, 1, stream);
+}
+
+CUresult cuMemcpy(CUdeviceptr to, CUdeviceptr from, size_t size) { return copy_now(to, from, size, cudaMemcpyDefault); }
+CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t size) {
+  return copy_now(to, (uintptr_t)from, size, cudaMemcpyHostToDevice);
+}
+
+CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t size) {
+  return copy_now((uintptr_t)to, from, size, cudaMemcpyDeviceToHost);
+}
+
 CUresult cuMemcpyDtoD(CUdeviceptr to, CUdeviceptr from, size_t size) { return cuMemcpyDtoDAsync(to, from, size, NULL); }
 CUresult cuMemsetD8(CUdeviceptr to, uint8_t value, size_t count) { return submit_fill(to, value, 1, count, NULL); }
 CUresult cuMemsetD32(CUdeviceptr to, unsigned value, size_t count) { return submit_fill(to, value, 4, count, NULL); }

@@ -34,7 +34,7 @@ int cuda_dialect_init_library_once(CUlibrary *state, int (*load)(CUlibrary *), i
   {
     LOCKED;
     CUlibrary library = *state;
-    if (!library) code = load(&library) ?: prepare ? prepare(&library, 0) : cudaSuccess;
+    if (!library) code = load(&library) ?: prepare ? prepare(&library, context_ordinal()) : cudaSuccess;
     if (!code) *state = library;
   }
   if (code) raise("RuntimeError", cudaGetErrorString(code));

@@ -1,8 +1,8 @@
-/* The one device: its attributes and properties, from the profile. */
+/* A device's attributes and properties, from the profile. */
 #include "entry.h"
 
 /* The runtime and the driver number attributes alike. -1 means that one is not modelled. */
-static int attribute(int id) {
+static int attribute(int id, int index) {
   const struct profile *p = gpu();
 #define IS(name) case CU_DEVICE_ATTRIBUTE_##name
   switch (id) {
@@ -30,16 +30,18 @@ static int attribute(int id) {
   IS(CLOCK_RATE): IS(MEMORY_CLOCK_RATE): return 1500000;
   IS(GLOBAL_MEMORY_BUS_WIDTH): return 384;
   IS(ASYNC_ENGINE_COUNT): IS(SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO): return 2;
-  IS(PCI_BUS_ID): IS(GPU_OVERLAP): IS(CAN_MAP_HOST_MEMORY): IS(CONCURRENT_KERNELS): IS(UNIFIED_ADDRESSING):
+  IS(PCI_BUS_ID): return pci_bus(index);
+  IS(MULTICAST_SUPPORTED): return gpus_multicast();
+  IS(GPU_OVERLAP): IS(CAN_MAP_HOST_MEMORY): IS(CONCURRENT_KERNELS): IS(UNIFIED_ADDRESSING):
   IS(STREAM_PRIORITIES_SUPPORTED): IS(GLOBAL_L1_CACHE_SUPPORTED): IS(LOCAL_L1_CACHE_SUPPORTED):
   IS(COOPERATIVE_LAUNCH): IS(HOST_REGISTER_SUPPORTED): IS(CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM):
   IS(VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED): IS(COMPUTE_PREEMPTION_SUPPORTED): IS(MEMORY_POOLS_SUPPORTED):
   IS(MANAGED_MEMORY): IS(CONCURRENT_MANAGED_ACCESS): IS(HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED):
     return 1;
-  /* A single card in a plain host. */
+  /* Cards in a plain host. */
   IS(PCI_DEVICE_ID): IS(PCI_DOMAIN_ID): IS(COMPUTE_MODE): IS(KERNEL_EXEC_TIMEOUT): IS(ECC_ENABLED):
   IS(TCC_DRIVER): IS(MULTI_GPU_BOARD): IS(MULTI_GPU_BOARD_GROUP_ID): IS(MPS_ENABLED): IS(NUMA_CONFIG):
-  IS(HOST_NUMA_ID): IS(HOST_NATIVE_ATOMIC_SUPPORTED): IS(PAGEABLE_MEMORY_ACCESS): IS(MULTICAST_SUPPORTED):
+  IS(HOST_NUMA_ID): IS(HOST_NATIVE_ATOMIC_SUPPORTED): IS(PAGEABLE_MEMORY_ACCESS):
   IS(PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES): IS(HANDLE_TYPE_FABRIC_SUPPORTED): IS(DMA_BUF_SUPPORTED):
   IS(GPU_DIRECT_RDMA_SUPPORTED): IS(GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED):
   IS(MAX_PERSISTING_L2_CACHE_SIZE): IS(MAX_ACCESS_POLICY_WINDOW_SIZE):
@@ -49,8 +51,8 @@ static int attribute(int id) {
 }
 
 static int give_attribute(int *out, int id, int device) {
-  if (device) return check_device(device);
-  return attribute(id) < 0 ? unmodelled("device attribute %d", id) : GIVE(out, attribute(id));
+  int value = attribute(id, gpu_at(device));
+  return check_device(device) ?: value < 0 ? unmodelled("device attribute %d", id) : GIVE(out, value);
 }
 
 cudaError_t cudaDeviceGetAttribute(int *out, enum cudaDeviceAttr id, int device) {
@@ -62,8 +64,9 @@ CUresult cuDeviceGetAttribute(int *out, CUdevice_attribute id, CUdevice device) 
 }
 
 cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *out, int device) {
-  if (device || !out) return noted(device ? cudaErrorInvalidDevice : cudaErrorInvalidValue);
-#define OF(name) attribute(CU_DEVICE_ATTRIBUTE_##name)
+  if (check_device(device) || !out) return noted(check_device(device) ?: cudaErrorInvalidValue);
+  int index = gpu_at(device);
+#define OF(name) attribute(CU_DEVICE_ATTRIBUTE_##name, index)
   *out = (struct cudaDeviceProp){
       .major = OF(COMPUTE_CAPABILITY_MAJOR),
       .minor = OF(COMPUTE_CAPABILITY_MINOR),
@@ -107,23 +110,31 @@ cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *out, int device) {
       .clusterLaunch = OF(CLUSTER_LAUNCH),
   };
   strcpy(out->name, gpu()->name);
-  memcpy(out->uuid.bytes, UUID_BYTES, sizeof out->uuid.bytes);
-  return cudaSuccess;
+  return noted(cuDeviceGetUuid(&out->uuid, device));
 }
 
-static int give_text(char *out, int size, int device, const char *text) {
-  if (!out || size <= 0) return cudaErrorInvalidValue;
-  snprintf(out, size, "%s", text);
+CUresult cuDeviceGetPCIBusId(char *out, int size, CUdevice device) {
+  if (!out || size <= 0) return CUDA_ERROR_INVALID_VALUE;
+  snprintf(out, size, PCI_BUS_ID, (uint8_t)pci_bus(gpu_at(device)));
   return check_device(device);
 }
 
 cudaError_t cudaDeviceGetPCIBusId(char *out, int size, int device) {
-  return noted(give_text(out, size, device, PCI_BUS_ID));
+  return noted(cuDeviceGetPCIBusId(out, size, device));
 }
 
-CUresult cuDeviceGetPCIBusId(char *out, int size, CUdevice device) { return give_text(out, size, device, PCI_BUS_ID); }
-CUresult cuDeviceGetName(char *out, int size, CUdevice device) { return give_text(out, size, device, gpu()->name); }
-CUresult cuDeviceGetUuid(CUuuid *out, CUdevice device) { return give_text((char *)out, 16, device, UUID_BYTES); }
+CUresult cuDeviceGetName(char *out, int size, CUdevice device) {
+  if (!out || size <= 0) return CUDA_ERROR_INVALID_VALUE;
+  snprintf(out, size, "%s", gpu()->name);
+  return check_device(device);
+}
+
+CUresult cuDeviceGetUuid(CUuuid *out, CUdevice device) {
+  CUuuid uuid = {UUID_BYTES};
+  uuid.bytes[15] = gpu_at(device);
+  return check_device(device) ?: GIVE(out, uuid);
+}
+
 CUresult cuDeviceTotalMem(size_t *out, CUdevice device) { return check_device(device) ?: GIVE(out, gpu()->memory); }
 
 CUresult cuDeviceComputeCapability(int *major, int *minor, CUdevice device) {

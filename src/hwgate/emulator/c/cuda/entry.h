@@ -3,11 +3,14 @@
 #include "../model/model.h"
 #include <library_types.h>
 
-#define PCI_BUS_ID "0000:01:00.0"
-#define UUID_TEXT "GPU-68776761-7465-2d65-6d75-6c6174656400"
-#define UUID_BYTES "hwgate-emulated"
+#define PCI_BUS_ID "0000:%02x:00.0"
+#define UUID_BYTES "hwgate-emulated" /* and the index as the last byte */
 
-static inline int check_device(int ordinal) { return ordinal ? cudaErrorInvalidDevice : cudaSuccess; }
+static inline int check_device(int ordinal) { return gpu_at(ordinal) < 0 ? cudaErrorInvalidDevice : cudaSuccess; }
+static inline int pci_bus(int index) { return index + 1; }
+
+/* peer.c */
+int check_peers(int one, int other);
 
 /* errors.c: every runtime call passes its result through this, for cudaGetLastError. */
 cudaError_t noted(int code);

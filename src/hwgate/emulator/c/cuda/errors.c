@@ -21,6 +21,10 @@ static const struct error {
     SAME(InvalidKernelImage, INVALID_IMAGE, "device kernel image is invalid"),
     SAME(DeviceUninitialized, INVALID_CONTEXT, "invalid device context"),
     SAME(NoKernelImageForDevice, NO_BINARY_FOR_GPU, "no kernel image is available for execution on the device"),
+    SAME(PeerAccessUnsupported, PEER_ACCESS_UNSUPPORTED, "peer access is not supported between these two devices"),
+    SAME(PeerAccessAlreadyEnabled, PEER_ACCESS_ALREADY_ENABLED, "peer access is already enabled"),
+    SAME(PeerAccessNotEnabled, PEER_ACCESS_NOT_ENABLED, "peer access has not been enabled"),
+    SAME(NotReady, NOT_READY, "device not ready"),
     SAME(FileNotFound, FILE_NOT_FOUND, "file not found"),
     SAME(InvalidResourceHandle, INVALID_HANDLE, "invalid resource handle"),
     SAME(IllegalState, ILLEGAL_STATE, "the operation cannot be performed in the present state"),
@@ -50,7 +54,7 @@ static const struct error *find(int code) {
 
 cudaError_t noted(int code) {
   trace_hold(code);
-  if (code) last = code;
+  if (code && code != cudaErrorNotReady) last = code;
   return code;
 }
 

@@ -1,4 +1,4 @@
-/* Events. They are complete once recorded, and they carry a capture from one stream to another. */
+/* Events. Each marks a place in a stream, and carries a capture from one stream to another. */
 #include "entry.h"
 
 /* Equal times keep autotuners' choices repeatable, and long ones keep their loops short. */
@@ -8,6 +8,7 @@ struct CUevent_st {
   unsigned flags;
   bool recorded;
   unsigned long long capture;
+  struct mark mark;
 };
 
 CUresult cuEventCreate(CUevent *out, unsigned flags) {
@@ -30,6 +31,7 @@ CUresult cuEventRecordWithFlags(CUevent event, CUstream handle, unsigned flags) 
   int code = event ? stream_find(handle, &stream) : CUDA_ERROR_INVALID_HANDLE;
   if (code) return code;
   event->recorded = true;
+  event->mark = stream->capture ? (struct mark){0} : stream_end(stream);
   event->capture = stream->capture && !(flags & CU_EVENT_RECORD_EXTERNAL) ? stream->capture->id : 0;
   return CUDA_SUCCESS;
 }
@@ -40,16 +42,25 @@ CUresult cuStreamWaitEvent(CUstream handle, CUevent event, UNUSED unsigned flags
   int code = event ? stream_find(handle, &stream) : CUDA_ERROR_INVALID_HANDLE;
   if (code) return code;
   if (!stream->capture) stream->capture = capture_find(event->capture);
+  if (!stream->capture) queue_follow(&stream->queue, event->mark);
   return CUDA_SUCCESS;
 }
 
-CUresult cuEventSynchronize(CUevent event) {
+CUresult cuEventQuery(CUevent event) {
   LOCKED;
   if (!event) return CUDA_ERROR_INVALID_HANDLE;
   if (context_error()) return context_error();
   trace_flush();
   cudaGraph_t capture = capture_find(event->capture);
-  return capture ? capture_break(capture, "waiting for an event") : CUDA_SUCCESS;
+  if (capture) return capture_break(capture, "waiting for an event");
+  return mark_passed(event->mark) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+}
+
+CUresult cuEventSynchronize(CUevent event) {
+  LOCKED;
+  int code = cuEventQuery(event);
+  if (code == CUDA_ERROR_NOT_READY) mark_await(event->mark), code = CUDA_SUCCESS;
+  return code;
 }
 
 CUresult cuEventElapsedTime(float *out, CUevent start, CUevent end) {
@@ -57,6 +68,7 @@ CUresult cuEventElapsedTime(float *out, CUevent start, CUevent end) {
   if (context_error()) return context_error();
   if (!start || !end || !start->recorded || !end->recorded || (start->flags | end->flags) & CU_EVENT_DISABLE_TIMING)
     return CUDA_ERROR_INVALID_HANDLE;
+  if (!mark_passed(start->mark) || !mark_passed(end->mark)) return CUDA_ERROR_NOT_READY;
   static bool reported;
   if (!reported) trace_name("supplied", "elapsed time");
   reported = true;
@@ -64,7 +76,6 @@ CUresult cuEventElapsedTime(float *out, CUevent start, CUevent end) {
 }
 
 CUresult cuEventRecord(CUevent event, CUstream stream) { return cuEventRecordWithFlags(event, stream, 0); }
-CUresult cuEventQuery(CUevent event) { return cuEventSynchronize(event); }
 
 cudaError_t cudaEventCreate(cudaEvent_t *out) { return noted(cuEventCreate(out, 0)); }
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t *out, unsigned flags) { return noted(cuEventCreate(out, flags)); }

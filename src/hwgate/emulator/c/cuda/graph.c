@@ -3,6 +3,7 @@
 
 struct CUgraphExec_st {
   size_t count, charged;
+  int gpu;
   struct work work[];
 };
 
@@ -54,10 +55,11 @@ cudaError_t cudaGraphGetNodes(cudaGraph_t graph, cudaGraphNode_t *nodes, size_t 
 
 cudaError_t cudaGraphInstantiate(cudaGraphExec_t *out, cudaGraph_t graph, UNUSED unsigned long long flags) {
   if (!out || !graph) return noted(cudaErrorInvalidValue);
-  int code = device_take(graph_bytes(graph->nodes));
+  int code = device_take(context_gpu(), graph_bytes(graph->nodes));
   if (code) return noted(code);
   *out = host_new(sizeof **out + graph->count * sizeof *graph->work);
   (*out)->charged = graph_bytes(graph->nodes);
+  (*out)->gpu = context_gpu();
   (*out)->count = graph->count;
   if (graph->count) memcpy((*out)->work, graph->work, graph->count * sizeof *graph->work);
   return cudaSuccess;
@@ -75,7 +77,7 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t graph, cudaStream_t stream) {
 
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t graph) {
   if (!graph) return noted(cudaErrorInvalidValue);
-  device_return(graph->charged);
+  device_return(graph->gpu, graph->charged);
   free(graph);
   return cudaSuccess;
 }

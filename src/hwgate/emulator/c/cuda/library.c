@@ -1,4 +1,4 @@
-/* Modules and libraries. With one context, a library is a module and its kernel handle is a function. */
+/* Modules and libraries. All contexts share them, so a library is a module and its kernel handle is a function. */
 #include "entry.h"
 
 CUresult cuModuleLoad(CUmodule *out, const char *path) { return module_load_file(out, path); }

@@ -4,7 +4,7 @@
 static struct variable {
   struct variable *next;
   const void *host;
-  void *device;
+  void *on_gpu[MAX_GPUS];
   size_t size;
 } *variables;
 
@@ -43,8 +43,8 @@ cudaError_t cudaGetSymbolAddress(void **out, const void *host) {
   struct variable *variable = variables;
   while (variable && variable->host != host) variable = variable->next;
   if (!variable) return noted(cudaErrorInvalidSymbol);
-  int code = variable->device ? cudaSuccess : device_allocate(&variable->device, variable->size);
-  return noted(code ?: GIVE(out, variable->device));
+  void **device = &variable->on_gpu[context_gpu()];
+  return noted((*device ? cudaSuccess : device_allocate(device, variable->size)) ?: GIVE(out, *device));
 }
 
 cudaError_t cudaMemcpyToSymbolAsync(const void *host, const void *from, size_t size, size_t offset,

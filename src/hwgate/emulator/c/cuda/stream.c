@@ -11,12 +11,17 @@ CUresult cuStreamCreateWithPriority(CUstream *out, unsigned flags, int priority)
 
 CUresult cuStreamGetPriority(CUstream stream, int *out) { return GIVE_OF(stream, out, stream->priority); }
 CUresult cuStreamGetFlags(CUstream stream, unsigned *out) { return GIVE_OF(stream, out, stream->flags); }
-CUresult cuStreamGetCtx(CUstream stream, CUcontext *out) { return GIVE_OF(stream, out, context_activate()); }
-CUresult cuStreamGetDevice(CUstream stream, CUdevice *out) { return GIVE_OF(stream, out, 0); }
+CUresult cuStreamGetCtx(CUstream stream, CUcontext *out) { return GIVE_OF(stream, out, context_activate(stream->queue.gpu)); }
+CUresult cuStreamGetDevice(CUstream stream, CUdevice *out) { return GIVE_OF(stream, out, ordinal_of(stream->queue.gpu)); }
 CUresult cuStreamCreate(CUstream *out, unsigned flags) { return cuStreamCreateWithPriority(out, flags, 0); }
 CUresult cuStreamDestroy(CUstream stream) { return stream_destroy(stream); }
 CUresult cuStreamSynchronize(CUstream stream) { return stream_wait(stream); }
-CUresult cuStreamQuery(CUstream stream) { return stream_wait(stream); }
+
+CUresult cuStreamQuery(CUstream handle) {
+  LOCKED;
+  struct CUstream_st *stream = stream_held_up(handle);
+  return stream && !stream->capture ? CUDA_ERROR_NOT_READY : stream_wait(handle);
+}
 
 CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void *data) {
   if (!function) return CUDA_ERROR_INVALID_VALUE;
@@ -34,7 +39,7 @@ cudaError_t cudaStreamGetPriority(cudaStream_t stream, int *out) { return noted(
 cudaError_t cudaStreamGetFlags(cudaStream_t stream, unsigned *out) { return noted(cuStreamGetFlags(stream, out)); }
 cudaError_t cudaStreamGetDevice(cudaStream_t stream, int *out) { return noted(cuStreamGetDevice(stream, out)); }
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) { return noted(stream_wait(stream)); }
-cudaError_t cudaStreamQuery(cudaStream_t stream) { return noted(stream_wait(stream)); }
+cudaError_t cudaStreamQuery(cudaStream_t stream) { return noted(cuStreamQuery(stream)); }
 
 cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void *data) {
   return noted(cuLaunchHostFunc(stream, function, data));

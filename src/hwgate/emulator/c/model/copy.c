@@ -5,13 +5,27 @@ static bool valid(uintptr_t address, size_t size, bool must_be_known) {
   return address && (must_be_known || on_device(address) ? range_holds(address, size) : true);
 }
 
+static void finish(cudaStream_t handle) {
+  LOCKED;
+  struct CUstream_st *stream = stream_held_up(handle);
+  if (stream && !stream->capture) mark_await(stream_end(stream));
+}
+
 int submit_copy(uintptr_t to, uintptr_t from, size_t size, enum cudaMemcpyKind kind, cudaStream_t stream) {
   if (context_error() || !size) return context_error();
   bool both = kind == cudaMemcpyDeviceToDevice;
   if (!valid(to, size, both || kind == cudaMemcpyHostToDevice) ||
       !valid(from, size, both || kind == cudaMemcpyDeviceToHost))
     return refuse(cudaErrorInvalidValue, "bad_address", "copy", "%zu bytes do not lie in one allocation", size);
-  return submit(stream, (struct work){.kind = COPY, .to = to, .from = from, .size = size});
+  int code = submit(stream, (struct work){.kind = COPY, .to = to, .from = from, .size = size});
+  if (!code && range_at(to).kind == PAGEABLE) finish(stream);
+  return code;
+}
+
+int copy_now(uintptr_t to, uintptr_t from, size_t size, enum cudaMemcpyKind kind) {
+  int code = submit_copy(to, from, size, kind, NULL);
+  if (!code && !(on_device(to) && on_device(from))) finish(NULL);
+  return code;
 }
 
 int submit_fill(uintptr_t to, uint32_t value, unsigned width, size_t count, cudaStream_t stream) {

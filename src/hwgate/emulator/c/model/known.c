@@ -40,3 +40,8 @@ size_t known_run(uintptr_t start, size_t size, bool *known) {
   *known = at < count && spans[at].start <= start;
   return at == count ? size : MIN(size, (*known ? spans[at].end : spans[at].start) - start);
 }
+
+bool known_any(uintptr_t start, size_t size) {
+  bool known;
+  return known_run(start, size, &known) < size || known;
+}

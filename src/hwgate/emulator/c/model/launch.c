@@ -78,8 +78,8 @@ int submit_launch(const void *key, struct launch launch, int bad_shape) {
   int code = kernel_find(key, &kernel) ?: check(kernel, &launch, bad_shape);
   if (code) return code;
   if (kernel->entry->parameter_count && !launch.arguments) return unmodelled("a launch with packed arguments");
-  if (!kernel->loaded && (code = charge_kernel(kernel->entry->code_size))) return code;
-  kernel->loaded = true;
+  if (!(kernel->loaded >> context_gpu() & 1) && (code = charge_kernel(kernel->entry->code_size))) return code;
+  kernel->loaded |= 1u << context_gpu();
   struct work work = {.kind = LAUNCH};
   /* A graph may outlive the module that holds the name. */
   if (kernel->entry->body == BODY_TRAPS)

@@ -2,9 +2,10 @@
 #include "model.h"
 #include <sys/mman.h>
 
-static size_t used;
+/* A forked child goes on from its parent's figures. */
+static size_t used[MAX_GPUS];
 
-static size_t whole_pages(size_t size) { return (size + PAGE - 1) / PAGE * PAGE; }
+size_t whole_pages(size_t size) { return (size + PAGE - 1) / PAGE * PAGE; }
 
 /* An inaccessible mapping has no page tables, and counts against neither overcommit nor RLIMIT_DATA. */
 void *reserve(size_t size, size_t alignment) {
@@ -20,34 +21,38 @@ void *reserve(size_t size, size_t alignment) {
 static size_t context_bytes(void) { return (size_t)gpu()->multiprocessors * gpu()->threads_per_multiprocessor << 11; }
 
 /* Lent memory is free but no part of the total, so a program that ran out can be measured to its end. */
-size_t device_free(void) {
-  LOCKED;
-  size_t all = gpu()->memory + strtoull(getenv("HWGATE_EMULATOR_LENT") ?: "0", NULL, 10);
-  return all - MIN(all, context_bytes() + used);
+size_t device_free(int index) {
+  MACHINE_LOCKED;
+  size_t all = gpu()->memory + strtoull(getenv("HWGATE_EMULATOR_LENT") ?: "0", NULL, 10), taken = 0;
+  me()->used[index] = used[index];
+  EACH_MEMBER(member)
+    if (member->contexts >> index & 1 && member_lives(member)) taken += context_bytes() + member->used[index];
+  return all - MIN(all, taken);
 }
 
-int device_take(size_t size) {
-  LOCKED;
-  if (context_use()) return context_error();
-  size_t room = device_free();
+int device_take(int index, size_t size) {
+  MACHINE_LOCKED;
+  int code = context_activate(index)->error;
+  if (code) return code;
+  size_t room = device_free(index);
   if (size > room)
     return refuse(cudaErrorMemoryAllocation, "out_of_memory", "device allocation", "%zu bytes asked, %zu free",
                   size, room);
-  used += size;
+  me()->used[index] = used[index] += size;
   return cudaSuccess;
 }
 
-void device_return(size_t size) {
+void device_return(int index, size_t size) {
   LOCKED;
-  used -= size;
+  me()->used[index] = used[index] -= size;
 }
 
 int device_allocate(void **out, size_t size) {
   if (!out || !size) return GIVE(out, NULL);
-  int code = device_take(size);
+  int code = device_take(context_gpu(), size);
   if (code) return code;
   *out = reserve(whole_pages(size), PAGE);
-  range_add((struct range){.start = (uintptr_t)*out, .size = size, .kind = DEVICE});
+  range_add((struct range){.start = (uintptr_t)*out, .size = size, .kind = DEVICE, .gpu = context_gpu()});
   return cudaSuccess;
 }
 
@@ -62,17 +67,21 @@ int pinned_allocate(void **out, size_t size) {
 }
 
 int release(void *pointer, enum kind kind) {
+  if (context_use() || !pointer) return context_error();
+  queues_await(kind == DEVICE ? range_at((uintptr_t)pointer).gpu : -1);
+  return release_now(pointer, kind);
+}
+
+int release_now(void *pointer, enum kind kind) {
   LOCKED;
-  if (context_use()) return context_error();
-  if (!pointer) return cudaSuccess;
   struct range range = range_at((uintptr_t)pointer);
   if (range.kind != kind || range.start != (uintptr_t)pointer)
     return kind == REGISTERED ? cudaErrorHostMemoryNotRegistered : cudaErrorInvalidValue;
   range_remove(range.start);
-  if (kind == DEVICE) {
-    store_discard(range.start, whole_pages(range.size));
-    device_return(range.size);
-  }
+  uint64_t share = share_detach(range.start);
+  if (kind == DEVICE && share) share_delete(share);
+  if (kind == DEVICE) device_return(range.gpu, range.size);
+  if (kind == DEVICE || kind == OPENED) store_discard(range.start, whole_pages(range.size));
   if (kind == PINNED) budget_refund(range.size);
   if (kind != REGISTERED) munmap(pointer, whole_pages(range.size));
   return cudaSuccess;

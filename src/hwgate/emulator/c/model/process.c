@@ -1,6 +1,5 @@
 /* The profile and the lock. Both wait for the first CUDA call, so preloading into any program is harmless. */
 #include "model.h"
-#include <pthread.h>
 #include <unistd.h>
 
 enum { EXIT_STOPPED = 86 };
@@ -16,12 +15,13 @@ void stop(const char *reason) {
 
 static void read_profile(void) {
   const char *figures = getenv("HWGATE_EMULATOR_FIGURES"), *name = getenv("HWGATE_EMULATOR_NAME");
-  const char *trace = getenv("HWGATE_EMULATOR_TRACE");
+  const char *trace = getenv("HWGATE_EMULATOR_TRACE"), *folder = getenv("HWGATE_EMULATOR_MACHINE");
   struct profile *p = &profile;
-  if (!figures || !name || !trace ||
-      sscanf(figures, "%u %zu %u %u %u %u %u %u %u %zu %u", &p->capability, &p->memory, &p->multiprocessors,
+  if (!figures || !name || !trace || !folder ||
+      sscanf(figures, "%u %zu %u %u %u %u %u %u %u %zu %u %u %u", &p->capability, &p->memory, &p->multiprocessors,
              &p->l2_cache, &p->shared_optin, &p->shared_per_multiprocessor, &p->threads_per_multiprocessor,
-             &p->blocks_per_multiprocessor, &p->integrated, &p->touch_budget, &p->trace_launches) != 11)
+             &p->blocks_per_multiprocessor, &p->integrated, &p->touch_budget, &p->trace_launches, &p->count,
+             &p->link) != 13 || p->count > MAX_GPUS)
     stop("the HWGATE_EMULATOR_* variables are missing. Start the command with `hwgate exec`.");
   /* By default, the first driver branch with CUDA 13, which accepts all of the engine's code. */
   p->driver_chosen = sscanf(getenv("HWGATE_EMULATOR_DRIVER") ?: "", "%u %15s", &p->driver_cuda, p->driver) == 2;
@@ -31,7 +31,7 @@ static void read_profile(void) {
   }
   snprintf(p->name, sizeof p->name, "%s", name);
   /* Processes that set their title overwrite the environment's memory. */
-  if (!(p->trace = strdup(trace))) stop("the host is out of memory.");
+  if (!(p->trace = strdup(trace)) || !(p->machine = strdup(folder))) stop("the host is out of memory.");
 }
 
 const struct profile *gpu(void) {
@@ -53,4 +53,16 @@ int lock(void) {
 
 void unlock(UNUSED int *held) {
   if (!--depth) pthread_mutex_unlock(&mutex);
+}
+
+unsigned unlock_all(void) {
+  unsigned held = depth;
+  depth = 0;
+  pthread_mutex_unlock(&mutex);
+  return held;
+}
+
+void relock(unsigned held) {
+  pthread_mutex_lock(&mutex);
+  depth = held;
 }

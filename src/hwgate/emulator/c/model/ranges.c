@@ -40,7 +40,7 @@ struct range range_at(uintptr_t address) {
 
 bool on_device(uintptr_t address) {
   enum kind kind = range_at(address).kind;
-  return kind == DEVICE || kind == MAPPED;
+  return kind == DEVICE || kind == MAPPED || kind == OPENED;
 }
 
 /* Only virtual-memory mappings join up. */

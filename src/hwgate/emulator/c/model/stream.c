@@ -1,15 +1,33 @@
-/* Streams. Work is done when it is submitted, or added to a graph if the stream is being captured. */
+/* Streams. Work is done as it is submitted, unless its stream is being captured or waits behind a collective. */
 #include "model.h"
 
-/* The list starts with the default stream. */
-static struct CUstream_st streams;
+static struct CUstream_st *streams, defaults[MAX_GPUS];
 
 int stream_find(cudaStream_t handle, struct CUstream_st **stream) {
   LOCKED;
-  *stream = &streams;
-  if (handle && handle != cudaStreamLegacy && handle != cudaStreamPerThread)
-    while (*stream && *stream != handle) *stream = (*stream)->next;
+  if (!handle || handle == cudaStreamLegacy || handle == cudaStreamPerThread) {
+    *stream = &defaults[context_gpu()];
+    (*stream)->queue.gpu = *stream - defaults;
+  } else
+    for (*stream = streams; *stream && *stream != handle;) *stream = (*stream)->next;
   return context_error() ?: *stream ? cudaSuccess : cudaErrorInvalidResourceHandle;
+}
+
+/* The default stream takes turns with each stream of its GPU that was not made non-blocking. */
+struct mark stream_end(struct CUstream_st *stream) {
+  struct CUstream_st *first = &defaults[stream->queue.gpu];
+  if (queues_busy() && stream != first && !(stream->flags & CU_STREAM_NON_BLOCKING))
+    queue_follow(&stream->queue, queue_end(&first->queue));
+  for (struct CUstream_st *other = streams; queues_busy() && stream == first && other; other = other->next)
+    if (other->queue.gpu == first->queue.gpu && !(other->flags & CU_STREAM_NON_BLOCKING))
+      queue_follow(&first->queue, queue_end(&other->queue));
+  return queue_end(&stream->queue);
+}
+
+struct CUstream_st *stream_held_up(cudaStream_t handle) {
+  LOCKED;
+  struct CUstream_st *stream;
+  return !stream_find(handle, &stream) && (stream->capture || stream_end(stream).queue) ? stream : NULL;
 }
 
 int stream_wait(cudaStream_t handle) {
@@ -18,15 +36,19 @@ int stream_wait(cudaStream_t handle) {
   int code = stream_find(handle, &stream);
   if (code) return code;
   trace_flush();
-  return stream->capture ? capture_break(stream->capture, "waiting for a stream") : cudaSuccess;
+  if (stream->capture) return capture_break(stream->capture, "waiting for a stream");
+  mark_await(stream_end(stream));
+  return cudaSuccess;
 }
 
 int streams_wait(void) {
   LOCKED;
   if (context_use()) return context_error();
   trace_flush();
-  for (struct CUstream_st *stream = &streams; stream; stream = stream->next)
-    if (stream->capture) return capture_break(stream->capture, "waiting for the device");
+  for (struct CUstream_st *stream = streams; stream; stream = stream->next)
+    if (stream->capture && stream->queue.gpu == context_gpu())
+      return capture_break(stream->capture, "waiting for the device");
+  queues_await(context_gpu());
   return cudaSuccess;
 }
 
@@ -35,18 +57,19 @@ int stream_create(CUstream *out, unsigned flags, int priority) {
   LOCKED;
   if (context_use()) return context_error();
   *out = host_new(sizeof **out);
-  **out = (struct CUstream_st){.next = streams.next, .flags = flags, .priority = priority};
-  streams.next = *out;
+  **out = (struct CUstream_st){.next = streams, .flags = flags, .priority = priority, .queue.gpu = context_gpu()};
+  streams = *out;
   return CUDA_SUCCESS;
 }
 
 int stream_destroy(CUstream stream) {
   LOCKED;
-  struct CUstream_st **link = &streams.next;
+  struct CUstream_st **link = &streams;
   while (*link && *link != stream) link = &(*link)->next;
   if (!*link) return CUDA_ERROR_INVALID_HANDLE;
   *link = stream->next;
-  free(stream);
+  /* Its queued work goes on, and events may hold places in it. */
+  if (!stream->queue.added) free(stream);
   return CUDA_SUCCESS;
 }
 
@@ -71,7 +94,7 @@ int capture_end(cudaStream_t handle, cudaGraph_t *out) {
   cudaGraph_t graph = stream->capture;
   if (!graph) return cudaErrorIllegalState;
   if (graph->origin != stream) return cudaErrorStreamCaptureUnmatched;
-  for (stream = &streams; stream; stream = stream->next)
+  for (stream = streams; stream; stream = stream->next)
     if (stream->capture == graph) stream->capture = NULL;
   *out = graph->broken ? NULL : graph;
   if (*out) return cudaSuccess;
@@ -80,7 +103,7 @@ int capture_end(cudaStream_t handle, cudaGraph_t *out) {
 }
 
 cudaGraph_t capture_find(unsigned long long id) {
-  struct CUstream_st *stream = id ? &streams : NULL;
+  struct CUstream_st *stream = id ? streams : NULL;
   while (stream && !(stream->capture && stream->capture->id == id)) stream = stream->next;
   return stream ? stream->capture : NULL;
 }
@@ -100,6 +123,7 @@ int graph_destroy(cudaGraph_t graph) {
 static void graph_append(cudaGraph_t graph, struct work work) {
   if (graph->count == graph->capacity)
     graph->work = host_resize(graph->work, (graph->capacity = graph->capacity * 2 + 16) * sizeof work);
+  work.owned = NULL;
   graph->work[graph->count++] = work;
   graph->nodes += work.kind != HAND && work.kind != DOUBT && work.kind != KEEP;
   if (work.kind == LAUNCH || work.kind == TRAP) trace_count(0);
@@ -113,6 +137,14 @@ int submit(cudaStream_t handle, struct work work) {
     if (code) return code;
     if (stream->capture) {
       graph_append(stream->capture, work);
+      return cudaSuccess;
+    }
+    if (work.kind == LAUNCH) trace_count(1);
+    bool held_up = stream_end(stream).queue;
+    if (work.kind == EXCHANGE) queue_follow(&stream->queue, *work.previous);
+    if (work.kind != TRAP && (held_up || work.kind != CALL)) {
+      queue_add(&stream->queue, work);
+      if (work.kind == EXCHANGE) *work.previous = queue_end(&stream->queue);
       return cudaSuccess;
     }
   }

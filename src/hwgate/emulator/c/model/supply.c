@@ -5,7 +5,10 @@
 struct call {
   const struct entry *entry;
   const struct launch *launch;
+  bool in_turn; /* its stream has come to it, so nothing that it does is queued */
 };
+
+static void cause(struct call call, struct work work) { call.in_turn ? perform(&work) : submit(call.launch->stream, work); }
 
 static struct bytes argument(struct call call, unsigned index) {
   if (index >= call.entry->parameter_count) return (struct bytes){0};
@@ -20,13 +23,12 @@ static uintptr_t pointer(struct call call, unsigned index, size_t slot) {
 
 /* An allocation may hold many tensors, and where one ends cannot be seen. SIZE_MAX reaches to the allocation's end. */
 static void mark(struct call call, enum action action, uintptr_t address, size_t size) {
-  if (address) submit(call.launch->stream, (struct work){.kind = action, .to = address, .size = size});
+  if (address) cause(call, (struct work){.kind = action, .to = address, .size = size});
 }
 
 static bool put(struct call call, uintptr_t to, uint64_t value, unsigned width, size_t count) {
   if (!count || !width || width > 8 || !range_holds(to, width * count)) return false;
-  submit(call.launch->stream,
-         (struct work){.kind = FILL, .to = to, .size = width * count, .value = value, .width = width});
+  cause(call, (struct work){.kind = FILL, .to = to, .size = width * count, .value = value, .width = width});
   return true;
 }
 
@@ -177,13 +179,45 @@ const struct rule *rule_for(const struct entry *entry) {
   return NULL;
 }
 
-void apply_effects(CUfunction kernel, const struct launch *launch) {
+static void apply(const struct rule *rule, struct call call) {
   static bool reported[COUNT(rules)];
-  struct call call = {kernel->entry, launch};
-  const struct rule *rule = kernel->rule;
-  if (!rule) mark_all(call, HAND);
-  else if (rule->apply(call) && !reported[rule - rules]) {
+  if (rule->apply(call) && !reported[rule - rules]) {
     reported[rule - rules] = true;
     trace_name("supplied", rule->supplies);
   }
+}
+
+/* A rule may read memory that queued work has yet to write. It then waits its turn, with a copy of the launch. */
+struct saved {
+  const struct rule *rule;
+  struct entry entry;
+  struct launch launch;
+  void *arguments[]; /* then their sizes, then their bytes */
+};
+
+static void apply_saved(void *data) {
+  struct saved *saved = data;
+  apply(saved->rule, (struct call){&saved->entry, &saved->launch, true});
+}
+
+static void postpone(const struct rule *rule, struct call call) {
+  size_t count = call.entry->parameter_count, size = count * (sizeof(void *) + sizeof(uint16_t));
+  for (size_t i = 0; i < count; i++) size += argument(call, i).size;
+  struct saved *saved = host_new(sizeof *saved + size);
+  uint16_t *sizes = (uint16_t *)(saved->arguments + count);
+  uint8_t *bytes = (uint8_t *)(sizes + count);
+  saved->rule = rule;
+  saved->entry = (struct entry){.parameter_count = count, .parameter_sizes = sizes};
+  saved->launch = (struct launch){.grid = call.launch->grid, .arguments = saved->arguments};
+  for (size_t i = 0; i < count; bytes += sizes[i++])
+    saved->arguments[i] = memcpy(bytes, argument(call, i).data, sizes[i] = argument(call, i).size);
+  cause(call, (struct work){.kind = LATER, .function = apply_saved, .to = (uintptr_t)saved, .owned = saved});
+}
+
+void apply_effects(CUfunction kernel, const struct launch *launch) {
+  struct call call = {kernel->entry, launch, false};
+  struct CUstream_st *held_up = kernel->rule && queues_busy() ? stream_held_up(launch->stream) : NULL;
+  if (!kernel->rule) mark_all(call, HAND);
+  else if (held_up && !held_up->capture) postpone(kernel->rule, call);
+  else apply(kernel->rule, call);
 }

@@ -1,7 +1,6 @@
 /* The trace: JSON lines. Each is one appending write, so that processes never interleave. */
 #include "model.h"
 #include <fcntl.h>
-#include <pthread.h>
 #include <stdarg.h>
 #include <unistd.h>
 
@@ -19,7 +18,7 @@ static __thread struct refusal {
   size_t accepted;
 } fresh, kept;
 
-/* Each byte of a text takes at most six, and a line has at most three texts. */
+/* Each byte of a text takes at most six, and a line has at most three long texts. */
 struct line {
   char text[3 * 6 * MAX_TEXT + 512];
   size_t size;
@@ -108,6 +107,26 @@ void trace_launch(const char *name, const struct launch *launch) {
   if (launch)
     add(line, ",\"grid\":[%u,%u,%u],\"block\":[%u,%u,%u],\"shared\":%zu", launch->grid.x, launch->grid.y,
         launch->grid.z, launch->block.x, launch->block.y, launch->block.z, launch->shared);
+  finish(line);
+}
+
+void trace_stall(const char *reason, const char *detail) {
+  LOCKED;
+  trace_flush();
+  struct line *line = begin("stall");
+  add_text(line, "reason", reason);
+  add_text(line, "detail", detail);
+  finish(line);
+}
+
+void trace_rank(int index, bool ended, const struct call_site *last, const struct call_site *waits) {
+  LOCKED;
+  struct line *line = begin("rank");
+  add(line, ",\"gpu\":%d,\"ended\":%s", index, ended ? "true" : "false");
+  add_text(line, "collective", last->name);
+  add_text(line, "frame", last->frame);
+  add_text(line, "waits_in", waits->name);
+  add_text(line, "waits_at", waits->frame);
   finish(line);
 }
 

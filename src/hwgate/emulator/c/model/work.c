@@ -45,6 +45,17 @@ static void fill(uintptr_t to, uint64_t value, unsigned width, size_t size) {
   }
 }
 
+static void change_memory(const struct work *work) {
+  bool doubts = work->kind == DOUBT || work->kind == HAND;
+  size_t size = doubts ? range_room(work->to, work->size) : work->size;
+  bool was_known = share_refresh(work->to, size);
+  if (work->kind == COPY) share_refresh(work->from, size), copy(work->to, work->from, size);
+  if (work->kind == FILL) fill(work->to, work->value, work->width, size);
+  if (doubts) known_set(work->to, size, false);
+  if (work->kind == HAND && work->to >> 9 != kept >> 9) store_hand(work->to);
+  if (was_known || (!doubts && known_any(work->to, size))) share_publish(work->to, size, !doubts);
+}
+
 int perform(const struct work *work) {
   /* A callback may wait for another thread that is about to call CUDA, so it runs without the lock. */
   if (work->kind == CALL) {
@@ -52,13 +63,10 @@ int perform(const struct work *work) {
     return cudaSuccess;
   }
   LOCKED;
-  if (context_error()) return context_error();
-  if (work->kind == COPY) copy(work->to, work->from, work->size);
-  if (work->kind == FILL) fill(work->to, work->value, work->width, work->size);
-  if (work->kind == DOUBT || work->kind == HAND) known_set(work->to, range_room(work->to, work->size), false);
-  if (work->kind == HAND && work->to >> 9 != kept >> 9) store_hand(work->to);
+  if (work->kind <= HAND) change_memory(work);
   if (work->kind == KEEP) kept = work->to;
-  if (work->kind == LAUNCH) trace_count(1);
+  if (work->kind == LATER) work->function((void *)work->to);
+  if (work->kind == LAUNCH) shares_doubt_own();
   if (work->kind != TRAP) return cudaSuccess;
   /* Hardware reports this a little later, at the latest when the program next waits. */
   return context_fail(
