@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from hwgate.core import flags, parallel
 from hwgate.core.boot_spec import NO_FILES, ONE_GPU, QUICK, BootSpec
-from hwgate.core.result import Verdict
+from hwgate.core.result import RankReport, Verdict
 from hwgate.device import Device
 from hwgate.locations import FIXTURES
 
@@ -52,6 +53,11 @@ class Workload:
             has_unsplit_model=(self.folder / ONE_GPU).is_dir(),
             kit_arguments={name: value for name, value in own.items() if name not in replaced},
         )
+        sizes = [
+            f"{flags.of_argument(n)}={v}" for n, v in spec.arguments.items() if n.endswith("parallel_size")
+        ]
+        if gpu and self.depth == "boot":
+            spec = replace(spec, ranks=parallel.ranks([*(self.flags or ()), *sizes]))
         return replace(spec, sizing="as given") if self.flags is None else replace(spec, flags=self.flags)
 
 
@@ -88,6 +94,8 @@ class Boot:
     log: str = field(default="", repr=False)
     served: list[str] = field(default_factory=list)
     """The kinds of request that it answered."""
+    failed_rank: int | None = None
+    by_rank: list[RankReport] = field(default_factory=list)
 
     def __str__(self) -> str:
         return self.signature or self.verdict

@@ -14,7 +14,7 @@ from hwgate.errors import InputError
 
 def identity(result: Result) -> tuple[object, ...]:
     """Equal for two answers to one question, whatever the order and spelling of the flags."""
-    return (*subject(result), result.whole)
+    return (*subject(result), result.whole, result.every_rank)
 
 
 def subject(result: Result) -> tuple[object, ...]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from hwgate import engines, runners
-from hwgate.boots import pool, verdict_cache, whole
+from hwgate.boots import one_rank, pool, verdict_cache, whole
 from hwgate.boots.cells import Cell, unanswered
 from hwgate.boots.fingerprint import fingerprint
 from hwgate.boots.memo import BootMemo
@@ -17,7 +17,7 @@ from hwgate.core.engine import Engine
 from hwgate.core.request import Axes, Request
 from hwgate.core.result import Result
 from hwgate.core.settings import Settings, public_env
-from hwgate.errors import Inconclusive, Unavailable
+from hwgate.errors import Inconclusive, InputError, Unavailable
 from hwgate.system import progress
 from hwgate.system.redaction import without_secrets
 from hwgate.verdict import policy
@@ -28,6 +28,7 @@ NEVER_CHECKED = {
     "mocked": ["output values and speed", "which native operators a CPU build has"],
     "host": ["output values", whole.FIT],
 }
+UNMATCHED = "whether the ranks agree on kernels that do their own communication, as custom all-reduce does"
 FETCH = "vllm download-kernels"
 
 
@@ -109,10 +110,23 @@ class Asker:
         self.memo.name(specs, [request.model for request in requests])
         self.memo.boot([*specs, *beside])
         judged = self.memo.investigate(specs, with_controls=controls, confirm=confirm)
-        return [
+        answers = [
             whole.Answer(request, last, self._evidence(spec), self._result(request, spec))
             for request, spec, last in zip(requests, specs, judged, strict=True)
         ]
+        return [self._or_one_rank(each, confirm) if controls else each for each in answers]
+
+    def _or_one_rank(self, answer: whole.Answer, confirm: bool) -> whole.Answer:
+        if not one_rank.is_needed(answer):
+            return answer
+        try:
+            spec = self.specs.one_rank(answer.request)
+        except InputError:  # The kit cannot divide its shapes.
+            return answer
+        (one,) = self._boot([answer.request], [spec], (), True, confirm)
+        if not one.result.checked:
+            return answer
+        return replace(one, result=one_rank.standing_in(one.result, answer.result.reason or ""))
 
     def _evidence(self, spec: BootSpec) -> Evidence:
         return policy.evidence_of(self.memo.findings(spec))
@@ -126,6 +140,7 @@ class Asker:
         selecting = request.depth == "select"
         assumed = {"artifact_server": True} if spec.gpu and selecting else {}
         left_out = [*NEVER_CHECKED[spec.tier], *["loading, compiling and serving"] * selecting]
+        left_out += [UNMATCHED] * (spec.ranks > 1)
         same = ("verdict", "stage", "signature", "reason", "selected", "late", "candidates", "request")
         result = replace(
             unanswered(request, self.name, self.memo.engine.spec, self.settings, None),
@@ -134,11 +149,16 @@ class Asker:
             changes=[*model.changes, *boot.changes],
             not_checked=list(dict.fromkeys([*left_out, *model.not_checked, *boot.left_out])),
             log=self.memo.log_of(spec),
+            ranks=spec.ranks,
+            failed_rank=boot.failed_rank,
+            by_rank=boot.by_rank,
             **{
                 name: getattr(boot, name)
                 for name in (*same, "raised_in", "rule", "control", "warnings", "served")
             },
         )
+        if why := self.specs.too_many(request):
+            result = one_rank.standing_in(result, why)
         if boot.rule in ("download", "offline"):
             result = replace(
                 result, reason=f"{result.reason}; to fetch the kernels, run `{self._fetch_command()}`"

@@ -26,7 +26,13 @@ class Cell:
         """The question that a result answers."""
         depth = result.depth or "boot"
         request = Request(
-            result.model or "", device_spec(result), tuple(result.flags), depth, result.driver, result.whole
+            result.model or "",
+            device_spec(result),
+            tuple(result.flags),
+            depth,
+            result.driver,
+            result.whole,
+            result.every_rank,
         )
         return cls(request, result.axis, result.row)
 
@@ -77,6 +83,7 @@ def unanswered(request: Request, version: str, spec: str, settings: Settings, re
         depth=request.depth,
         driver=request.driver,
         whole=request.whole,
+        every_rank=request.every_rank,
     )
 
 

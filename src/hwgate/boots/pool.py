@@ -23,9 +23,10 @@ BOOT_SECONDS = 3600
 LOG_BYTES = 1 << 20
 
 
-def worker_count(memory: int) -> int:
+def worker_count(memory: int, ranks: int = 1) -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, min(cores, min(memory, confinement.free_memory() or memory) // confinement.BOOT_NEEDS))
+    room = min(memory, confinement.free_memory() or memory)
+    return max(1, min(cores // ranks, room // confinement.boot_needs(ranks)))
 
 
 def run_boots(
@@ -42,7 +43,8 @@ def run_boots(
     left = set(range(len(specs)))
     first = specs[0]
     memory = confinement.boot_memory(settings.memory)
-    workers = 1 if first.tier == "host" else worker_count(memory)
+    ranks = max(spec.ranks for spec in specs)
+    workers = 1 if first.tier == "host" else worker_count(memory, ranks)
     seconds = settings.timeout or BOOT_SECONDS
     with runners.new_space() as space:
         answers = space / "answers"
@@ -63,13 +65,13 @@ def run_boots(
             # Each boot has its own limit. This one also bounds the imports.
             seconds * len(specs) + 600,
             boots=first.tier != "mocked",
-            env=replace(first, device="").variables,
+            env=replace(first, device="", ranks=1).variables,
             reads=sorted({Path(path) for spec in specs for path in (spec.model, spec.whole_model) if path}),
             listener=listen,
             # On a real device the engine loads and computes, so its needs are not known.
             expected_memory=None
             if first.tier == "host"
-            else confinement.BOOT_NEEDS * min(workers, len(lanes)),
+            else confinement.boot_needs(ranks) * min(workers, len(lanes)),
         )
         try:
             outcome = runners.run(engine, job, replace(settings, timeout=None), space)
@@ -98,10 +100,10 @@ def _last_words(log: Path) -> str:
 
 
 def _lanes(specs: Sequence[BootSpec], workers: int, space: Path) -> list[dict[str, Any]]:
-    """One for each device, or several where workers would otherwise stand idle."""
+    """One for each device and number of ranks, or several where workers would otherwise stand idle."""
     groups: dict[object, list[int]] = {}
     for number, spec in enumerate(specs):
-        groups.setdefault((spec.device, spec.gpu, spec.driver), []).append(number)
+        groups.setdefault((spec.device, spec.gpu, spec.driver, spec.ranks), []).append(number)
     lanes: list[dict[str, Any]] = []
     for numbers in groups.values():
         spec = specs[numbers[0]]
@@ -110,7 +112,7 @@ def _lanes(specs: Sequence[BootSpec], workers: int, space: Path) -> list[dict[st
             (folder := space / f"lane-{len(lanes)}").mkdir()
             lane = {"device": spec.device, "gpu": spec.gpu and asdict(spec.gpu), "driver": spec.driver}
             boots = [(number, asdict(specs[number])) for number in numbers[part::parts]]
-            lanes.append({**lane, "folder": str(folder), "boots": boots})
+            lanes.append({**lane, "ranks": spec.ranks, "folder": str(folder), "boots": boots})
     return lanes
 
 

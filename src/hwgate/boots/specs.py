@@ -4,12 +4,15 @@ import functools
 from dataclasses import replace
 
 from hwgate import models
+from hwgate.boots import one_rank
+from hwgate.core import parallel
 from hwgate.core.boot_spec import NO_WARM_UP, NO_WEIGHTS, QUICK, BootSpec
 from hwgate.core.request import Request
 from hwgate.core.settings import Settings
 from hwgate.core.targets import tier_of
 from hwgate.device import Device, find_gpu
 from hwgate.errors import Inconclusive, InputError
+from hwgate.system import confinement
 
 
 class Specs:
@@ -20,6 +23,8 @@ class Specs:
         self.obstacle = functools.cache(self._obstacle)
 
     def first(self, request: Request) -> BootSpec:
+        if self.too_many(request):
+            return self.one_rank(request)
         if not request.whole or self.obstacle(request):
             return self.reduced(request)
         model = self._prepare_whole(request.model, request.flags)
@@ -37,13 +42,22 @@ class Specs:
             has_unsplit_model=model.was_split,
         )
 
+    def one_rank(self, request: Request) -> BootSpec:
+        return self.reduced(replace(request, every_rank=False))
+
     def prepared(self, request: Request) -> models.Prepared:
         gpu = _gpu(request)
-        return self._prepare(request.model, request.flags, gpu.memory_bytes if gpu else None)
+        memory = gpu.memory_bytes if gpu else None
+        return self._prepare(request.model, request.flags, memory, every_rank=request.every_rank)
 
     def model(self, request: Request, spec: BootSpec) -> models.Prepared | models.Whole:
-        whole = spec.sizing == "whole"
-        return self._prepare_whole(request.model, request.flags) if whole else self.prepared(request)
+        if spec.sizing == "whole":
+            return self._prepare_whole(request.model, request.flags)
+        return self.prepared(replace(request, every_rank=spec.ranks > 1))
+
+    def too_many(self, request: Request) -> str | None:
+        """Why the ranks that were asked for are not even tried."""
+        return one_rank.obstacle(request.ranks, confinement.boot_memory(self.settings.memory))
 
     def _obstacle(self, request: Request) -> str | None:
         """Why the whole model that was asked for is not even tried."""
@@ -51,11 +65,15 @@ class Specs:
             return None
         if (gpu := _gpu(request)) and gpu.integrated:
             return "this GPU shares its memory with the operating system"
+        if not gpu and (ranks := parallel.ranks(request.flags)) > 1:
+            return f"it takes {ranks} GPUs, and only one real GPU is used"
+        if self.too_many(request):
+            return "only one of its ranks is booted"
         try:
-            ranks = self._prepare_whole(request.model, request.flags).ranks
+            self._prepare_whole(request.model, request.flags)
         except Inconclusive as error:
             return str(error).rstrip(".")
-        return f"it takes {ranks} GPUs, and only one is booted" if ranks > 1 else None
+        return None
 
     def _spec(
         self, request: Request, model: models.Prepared | models.Whole, validated: tuple[str, ...]
@@ -73,6 +91,7 @@ class Specs:
             typed_flags=request.public_flags if request.public_flags != validated else (),
             altered=model.altered,
             real_sampler=self.settings.builds and request.depth == "boot",
+            ranks=request.ranks,
         )
 
 

@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass, replace
 
-from hwgate.core.boot_spec import LENT, BootSpec
+from hwgate.core.boot_spec import LENDING, BootSpec
 from hwgate.core.request import Request
 from hwgate.core.result import FAILING, Memory, Result, Verdict
 from hwgate.verdict import controls, fit, rules
 from hwgate.verdict.evidence import Evidence, Figures
 
 FIT = "whether the whole model fits in memory"
-LENT_BYTES = 8 << 40
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ def with_lent_memory(answer: Answer) -> BootSpec | None:
     spec, figures = answer.spec, answer.seen.figures
     if not (spec.gpu and figures and figures.cache is None and fit.out_of_memory(answer.seen)):
         return None
-    lent = replace(spec, env={**spec.env, LENT: str(LENT_BYTES)})
+    lent = replace(spec, env={**spec.env, **LENDING})
     return replace(lent, stop_at="weights") if figures.weights is None else replace(lent, stop_at="cache")
 
 

@@ -20,8 +20,21 @@ NO_WEIGHTS = {"load_format": "dummy"}
 """For a whole model it has the tokenizer and the processor too, or makes stand-ins."""
 LENT = "HWGATE_EMULATOR_LENT"
 """Bytes that the emulated GPU gives out beyond its size."""
+LENDING = {LENT: str(8 << 40)}
+FORKED_RANKS = {
+    "VLLM_WORKER_MULTIPROC_METHOD": "fork",
+    "VLLM_ENGINE_READY_TIMEOUT_S": "86400",
+    "VLLM_EXECUTE_MODEL_TIMEOUT_SECONDS": "86400",
+}
+"""The ranks share one import. They also share the cores, so the engine must not give up on a slow one."""
 DRAFT = re.compile(r"draft-[A-Za-z0-9_-]*\.json")
 """A draft model's configuration, kept beside the model's own and named in --speculative-config."""
+VOCABULARIES = (
+    *("tokenizer.json", "vocab.json", "vocab.txt", "tekken.json", "tiktoken.model", "qwen.tiktoken"),
+    *("tokenizer.model", "spiece.model", "sentencepiece.bpe.model", "spm.model"),
+    *("tokenizer.model.v1", "tokenizer.model.v3", "tokenizer.model.v7"),
+)
+"""A model that has one of these files has a tokenizer of its own."""
 OWN_CLASS = "hwgate_had_own_config_class"
 """Marks a configuration whose `auto_map` named a class of its own."""
 ONE_GPU = "one-gpu"
@@ -64,6 +77,8 @@ class BootSpec:
     """Leave the choice of the sampler to the engine, as `as given` sizing always does."""
     stop_at: Literal["weights", "cache"] | None = None
     """End a whole boot once this figure is known."""
+    ranks: int = 1
+    """How many GPUs to emulate, which is what the flags or the arguments ask for."""
 
     @property
     def tier(self) -> str:
@@ -71,10 +86,18 @@ class BootSpec:
 
     @property
     def variables(self) -> dict[str, str]:
+        several = FORKED_RANKS if self.ranks > 1 else {}
         if self.sizing == "as given":
-            return dict(self.env)
+            return {**self.env, **several}
         own = ONE_PROCESS if self.real_sampler else QUICK
-        return {**own, **(NO_WARM_UP if self.device.startswith(("sm9", "sm10")) else {}), **self.env}
+        # Its widths are not cut to fit the GPU, and its memory is not what is asked about.
+        own = own | LENDING if several and self.sizing == "check" else own
+        return {
+            **own,
+            **(NO_WARM_UP if self.device.startswith(("sm9", "sm10")) else {}),
+            **self.env,
+            **several,
+        }
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "BootSpec":

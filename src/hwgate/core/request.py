@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from hwgate.core import flags
+from hwgate.core import flags, parallel
 from hwgate.core.settings import Settings
 from hwgate.device import find_gpu, is_capability
 from hwgate.system.redaction import is_secret, without_secrets
@@ -24,6 +24,12 @@ class Request:
     driver: str | None = None
     whole: bool = False
     """Boot the whole model, and check that it fits this product's memory."""
+    every_rank: bool = False
+    """Boot each of the several ranks that the flags ask for."""
+
+    @property
+    def ranks(self) -> int:
+        return parallel.ranks(self.flags) if self.every_rank else 1
 
     @property
     def public_flags(self) -> tuple[str, ...]:
@@ -34,7 +40,10 @@ class Request:
     def command(self, engine: str, settings: Settings) -> str:
         gpu = find_gpu(self.device).name if self.whole and is_capability(self.device) else self.device
         words = ["check", self.model, "--gpu", gpu, "--engine", without_secrets(engine)]
-        words += ["--reduce"] * (self.depth == "boot" and not self.whole and not is_capability(gpu))
+        could_be_more = not is_capability(gpu) or parallel.ranks(self.flags) > 1
+        words += ["--reduce"] * (
+            self.depth == "boot" and could_be_more and not (self.whole or self.every_rank)
+        )
         words += ["--depth", "select"] * (self.depth == "select")
         words += ["--driver", self.driver] if self.driver else []
         return settings.command(*words, passed_on=self.public_flags)

@@ -49,6 +49,18 @@ class Memory(TypedDict):
     gates: str | None
 
 
+class RankReport(TypedDict):
+    """What one of several ranks did. docs/ranks.md explains each field."""
+
+    rank: int
+    selected: dict[str, str]
+    launches: int
+    weights_bytes: int | None
+    kv_cache_bytes: int | None
+    error: str | None
+    stood_at: str | None
+
+
 @dataclass(frozen=True)
 class Result:
     engine: str
@@ -103,10 +115,17 @@ class Result:
     whole: bool = False
     """The question was about the whole model on this product."""
     stood_in: bool = False
-    """The reduced model answered it. The first of `changes` says why."""
+    """The reduced model, or one rank, answered it. The first of `changes` says why."""
     memory: Memory | None = None
     served: list[str] = field(default_factory=list)
     """The kinds of request that the engine answered."""
+    every_rank: bool = False
+    """The question was about all of several ranks."""
+    ranks: int = 1
+    """How many were booted."""
+    failed_rank: int | None = None
+    by_rank: list[RankReport] = field(default_factory=list)
+    """Empty unless several were booted."""
 
     @property
     def too_large(self) -> bool:
@@ -122,7 +141,7 @@ class Result:
 
     def without(self, secrets: Collection[str]) -> "Result":
         """Hides these wherever the engine's own words are quoted."""
-        quoting = ("signature", "reason", "inputs", "changes", "candidates", "warnings")
+        quoting = ("signature", "reason", "inputs", "changes", "candidates", "warnings", "by_rank")
         return replace(self, **{name: hide(getattr(self, name), secrets) for name in quoting})
 
     def to_json(self) -> dict[str, Any]:

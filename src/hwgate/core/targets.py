@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from hwgate.core import parallel
 from hwgate.core.request import CPUS, HOST, Request
 from hwgate.core.result import Result
 from hwgate.device import all_gpus, all_products, find_gpu, is_capability
@@ -33,8 +34,9 @@ class Target:
     def request(
         self, model: str, flags: Sequence[str], depth: str, driver: str | None = None, *, reduce: bool = False
     ) -> Request:
-        whole = self.sized and depth == "boot" and not reduce
-        return Request(model, self.spec, tuple(flags), depth, driver, whole)
+        in_full = depth == "boot" and not reduce
+        every_rank = in_full and tier_of(self.spec) == "emulated" and parallel.ranks(flags) > 1
+        return Request(model, self.spec, tuple(flags), depth, driver, self.sized and in_full, every_rank)
 
 
 def find_device(text: str) -> str:

@@ -65,6 +65,17 @@ class Stall:
     def __str__(self) -> str:
         return f"{self.reason}: {self.detail}"
 
+    @property
+    def signature(self) -> str:
+        """A hang is told from another by the functions that the ranks wait in."""
+        places = (rank.waits_at or rank.frame for rank in self.ranks if not rank.ended)
+        functions = sorted({place.partition(", from ")[0].rpartition(" in ")[2] for place in places if place})
+        return (
+            f"hang: the ranks stop in {', '.join(functions)}"
+            if self.reason == "hang" and functions
+            else str(self)
+        )
+
 
 @dataclass(frozen=True)
 class Trace:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hwgate.core import flags as vllm_flags
+from hwgate.core.boot_spec import VOCABULARIES
 from hwgate.errors import Inconclusive, InputError
 from hwgate.models import arguments, folders, limits, sources
 from hwgate.models.arguments import Notes
@@ -15,11 +16,6 @@ from hwgate.system.files import read_json, read_text
 
 MAX_BYTES = 64 << 20
 _MODE = "--tokenizer-mode"
-VOCABULARIES = (
-    *("tokenizer.json", "vocab.json", "vocab.txt", "tekken.json", "tiktoken.model", "qwen.tiktoken"),
-    *("tokenizer.model", "spiece.model", "sentencepiece.bpe.model", "spm.model"),
-    *("tokenizer.model.v1", "tokenizer.model.v3", "tokenizer.model.v7"),
-)
 TOKENIZER = (
     *VOCABULARIES,
     *("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "merges.txt"),

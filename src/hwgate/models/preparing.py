@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hwgate.core import flags as vllm_flags
+from hwgate.core import parallel
 from hwgate.core.boot_spec import ONE_GPU, OWN_CLASS, QUANTIZED_LAYERS, WIDTHS
 from hwgate.models import (
     arguments,
@@ -50,8 +51,6 @@ class Whole:
     changes: tuple[str, ...]
     not_checked: tuple[str, ...]
     altered: tuple[str, ...]
-    ranks: int
-    """How many GPUs the parallel flags ask for. They stay among the flags if that is more than one."""
 
 
 @dataclass(frozen=True)
@@ -72,10 +71,11 @@ def prepare_whole(model: str, flags: Sequence[str]) -> Whole:
     notes = Notes()
     loaded = _load(model, flags, notes)
     source, given = loaded.source, loaded.flags
-    count = ranks.count(given)
     others = companions.gather(model, source, given, notes)
     flags = arguments.drop_unusable(others.flags, model, notes, others.usable)
-    if count == 1:
+    if parallel.ranks(flags) > 1:
+        flags = ranks.on_one_machine(flags, notes)
+    else:
         flags = vllm_flags.without(
             flags, *(f"--{kind}-parallel-size" for kind in ("tensor", "pipeline", "data"))
         )
@@ -87,11 +87,16 @@ def prepare_whole(model: str, flags: Sequence[str]) -> Whole:
         altered = (QUANTIZED_LAYERS,)
         quantized_layers.assume(loaded.quantization, source, notes)
     folder = store({**others.files, **headers, **loaded.files(draft)})
-    return Whole(folder, flags, tuple(notes.changes), tuple(notes.not_checked), altered, count)
+    return Whole(folder, flags, tuple(notes.changes), tuple(notes.not_checked), altered)
 
 
-def prepare(model: str, flags: Sequence[str], memory: int | None = None) -> Prepared:
-    """`memory` is the GPU's, in bytes. Preparing the result again reduces it no further."""
+def prepare(
+    model: str, flags: Sequence[str], memory: int | None = None, *, every_rank: bool = False
+) -> Prepared:
+    """`memory` is the GPU's, in bytes. Preparing the result again reduces it no further.
+
+    With `every_rank` the parallel flags stay, and so do the model's widths.
+    """
     notes = Notes()
     loaded = _load(model, flags, notes)
     source, quantization = loaded.source, loaded.quantization
@@ -99,16 +104,19 @@ def prepare(model: str, flags: Sequence[str], memory: int | None = None) -> Prep
     given, hidden = loaded.flags, shapes.size(text, shapes.HIDDEN)
     flags = arguments.drop_unusable(given, model, notes)
     flags = arguments.text_only(config, flags, notes)
+    flags = ranks.on_one_machine(flags, notes) if every_rank else flags
 
     whole, whole_flags = loaded.files({}), drafts.without_second_model(flags)
     quantized_layers.name_from_headers(quantization, source, notes)
     altered = [] if quantized_layers.are_named(quantization, source) else [QUANTIZED_LAYERS]
-    flags = _cut(config, quantization, flags, notes)
+    # The stages of a pipeline need layers of their own, and a variable may say which.
+    if not (every_rank and parallel.ways(flags, "pipeline") > 1):
+        flags = _cut(config, quantization, flags, notes)
     quantized_layers.assume(quantization, source, notes)
     unsplit, cut = loaded.files({}), copy.deepcopy(text)
-    flags = ranks.reduce(text, flags, notes)
+    flags = flags if every_rank else ranks.reduce(text, flags, notes)
     was_split = text != cut
-    if memory:
+    if memory and not every_rank:
         plain = 4 if vllm_flags.value(flags, "--dtype") in ("float", "float32") else 2
         drafting = any(name.startswith("--spec") for name, _ in vllm_flags.options(flags))
         fitting.fit(text, quantization, memory, plain, drafting, notes)

@@ -1,37 +1,34 @@
-"""Reduces a deployment on several GPUs to one GPU that has the shapes of one rank."""
+"""Brings a deployment on several GPUs to one machine, or to one GPU that has the shapes of one rank."""
 
-import math
-import re
 from collections.abc import Sequence
 
 from hwgate.core import flags as vllm_flags
+from hwgate.core import parallel
 from hwgate.errors import InputError
 from hwgate.models import shapes
 from hwgate.models.arguments import Notes, switched_on
 from hwgate.models.shapes import Config
 from hwgate.models.widths import Widths
 
-_SEVERAL_GPUS = re.compile(
-    r"-(n|r|dp[a-z])|--(no-)?("
-    r"(tensor|pipeline|decode-context|prefill-context)-parallel-size|(data-parallel|dcp|dbo|eplb|ray)-.*"
-    r"|enable-(expert-parallel|eplb|dbo|elastic-ep|ep-weight-filter|hc-sp|fault-tolerance)"
-    r"|distributed-executor-backend|nnodes|node-rank|master-(addr|port)|all2all-backend|ubatch-size"
-    r"|expert-placement-strategy|num-redundant-experts|cp-kv-cache-interleave-size|elastic-ep-max-dp-size"
-    r"|disable-custom-all-reduce|fault-tolerance-config|enable-batch-sharded-sampling|mori-ep-v2"
-    r"|device-ids|numa-bind.*|mm-encoder-tp-mode|headless)"
-)
-_KINDS = ("tensor", "pipeline", "data", "decode-context", "prefill-context")
+_EXECUTOR = "--distributed-executor-backend"
 
 
-def count(flags: Sequence[str]) -> int:
-    """Decode context parallelism shares the GPUs of tensor parallelism."""
-    return math.prod(_ways(flags, f"--{kind}-parallel-size") for kind in _KINDS if kind != "decode-context")
+def on_one_machine(flags: Sequence[str], notes: Notes) -> tuple[str, ...]:
+    """The flags with which every rank is booted."""
+    dropped = parallel.placing(flags)
+    if dropped == [_EXECUTOR] and vllm_flags.value(flags, _EXECUTOR) == "mp":
+        return tuple(flags)
+    if dropped:
+        notes.changes.append(
+            f"all ranks on one machine, with vLLM's own processes: dropped {', '.join(dropped)}"
+        )
+        notes.not_checked.append("Ray, other launchers, and the network between machines")
+    return vllm_flags.without(flags, *dropped)
 
 
 def reduce(text: Config, flags: Sequence[str], notes: Notes) -> tuple[str, ...]:
-    ways = {kind: _ways(flags, f"--{kind}-parallel-size") for kind in _KINDS}
-    names = dict.fromkeys(name.partition(".")[0] for name, _ in vllm_flags.options(flags))
-    dropped = [name for name in names if _SEVERAL_GPUS.fullmatch(name)]
+    ways = {kind: parallel.ways(flags, kind) for kind in parallel.KINDS}
+    dropped = parallel.given(flags)
     by_expert = switched_on(flags, "--enable-expert-parallel")
     if by_expert and not shapes.size(text, shapes.EXPERTS):
         raise InputError("--enable-expert-parallel needs a model with experts. Drop the flag.")
@@ -46,13 +43,6 @@ def reduce(text: Config, flags: Sequence[str], notes: Notes) -> tuple[str, ...]:
         )
         notes.changes += widths.lines("one rank")
     return vllm_flags.without(flags, *dropped)
-
-
-def _ways(flags: Sequence[str], name: str) -> int:
-    given = (vllm_flags.value(flags, name) or "").strip() if vllm_flags.has(flags, name) else "1"
-    if not re.fullmatch("[0-9]{1,4}", given) or not int(given):
-        raise InputError(f"{name} is {given[:40]!r}. Give a whole number from 1 to 9999.")
-    return int(given)
 
 
 def _check_context(text: Config, ways: dict[str, int]) -> None:

@@ -54,11 +54,13 @@ def print_check(results: Sequence[Result], *, explain: bool = False) -> None:
 
 def _details(result: Result, explain: bool) -> Iterator[tuple[str, str | None]]:
     yield "stage", ", serving ".join(filter(None, [result.stage, result.request]))
+    yield "ranks", _ranks(result)
     yield "kernels", kernel_list(result.selected)
     yield from (("memory", line) for line in (memory_lines(result.memory) if result.memory else ()))
     yield "served", ", ".join(result.served) if result.whole or explain else None
     yield "error", result.signature
     yield "raised in", result.raised_in
+    yield from ((f"rank {each['rank']}", each["stood_at"]) for each in result.by_rank)
     yield "evidence" if result.checked and not result.too_large else "reason", result.reason
     yield "rule", result.rule if explain else None
     yield from (("warning", text) for text in result.warnings)
@@ -80,6 +82,13 @@ def _details(result: Result, explain: bool) -> Iterator[tuple[str, str | None]]:
             chosen = each["name"] in result.selected.get(each["role"], "").split(", ")
             fate = "chosen" if chosen else each["reason"] or "usable, but not chosen"
             yield each["role"], f"{each['name']}: {fate}"
+
+
+def _ranks(result: Result) -> str | None:
+    notes = [f"{result.ranks} were booted"]
+    notes += [f"rank {result.failed_rank} failed"] * (result.failed_rank is not None)
+    notes += ["memory is the tightest one's"] * bool(result.memory)
+    return "; ".join(notes) if result.ranks > 1 else None
 
 
 def _device(result: Result) -> str:

@@ -31,6 +31,11 @@ NO_LIMIT = (
 )
 
 
+def boot_needs(ranks: int) -> int:
+    """Ranks share the engine's import, so each further one takes only about half a GiB."""
+    return BOOT_NEEDS + (ranks - 1) * (640 << 20)
+
+
 def machine_share() -> int:
     """The most that all boots together may take."""
     return int(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") * MACHINE_SHARE)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from hwgate.core import flags
+from hwgate.core import flags, parallel
 from hwgate.core.boot_spec import ONE_GPU, QUANTIZED_LAYERS, BootSpec
 from hwgate.core.settings import NO_BUILDS
 from hwgate.device import find_gpu
@@ -79,6 +79,11 @@ def _without(spec: BootSpec, names: tuple[str, ...]) -> BootSpec:
 
 
 def _unsplit(spec: BootSpec) -> BootSpec:
+    if spec.gpu and spec.ranks > 1:
+        names = parallel.given([*spec.flags, *map(flags.of_argument, spec.arguments)])
+        # One GPU has to hold what all of them did, and a reduced model was not cut to fit them.
+        room = spec.gpu.memory_bytes * (spec.ranks if spec.sizing == "whole" else 16)
+        return replace(_without(spec, tuple(names)), ranks=1, gpu=replace(spec.gpu, memory_bytes=room))
     return replace(spec, model=str(Path(spec.model, ONE_GPU))) if spec.has_unsplit_model else spec
 
 
@@ -123,8 +128,8 @@ PLAINER = {
             ONE_GPU,
             "it starts on the same GPU without the parallel flags",
             _unsplit,
-            # The kit splits the shapes by hand, so only a kernel's or a layer's check of them is trusted.
-            lambda seen: seen.raised.static,
+            # Where the kit split the shapes itself, only a kernel's or a layer's check of them is trusted.
+            lambda seen: seen.raised.static or (seen.ranks > 1 and not seen.raised.may_relay_cuda),
         ),
         Control(
             "unquantized",

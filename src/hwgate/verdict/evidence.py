@@ -133,7 +133,9 @@ class Evidence:
     step_tokens: int | None = None
     """The most tokens that the engine takes in one step."""
     figures: Figures | None = None
-    """Only a boot of the whole model has these."""
+    """Only a boot of the whole model has these. Of several ranks, they are the tightest one's."""
+    ranks: int = 1
+    failed_rank: int | None = None
     # What the emulated GPU recorded, the unknown values that the host read included.
     trace: Trace = field(default_factory=Trace)
     # What the kit changed.

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from hwgate.core.boot_spec import BootSpec
+from hwgate.core.boot_spec import ONE_GPU, BootSpec
 from hwgate.core.result import FAILING, PASSING, Verdict
 from hwgate.verdict import controls, reading, retries, rules
 from hwgate.verdict.evidence import Evidence, Showed
@@ -105,7 +105,9 @@ def add_controls(
 
     With `confirm`, a kernel's own check gets a control too. It adds to a bug report and changes no verdict.
     """
-    for name in filter(None, (first, *controls.GPUS, *controls.PLAINER)):
+    # One GPU is a quicker boot than several of another kind.
+    quickest = ONE_GPU if any(spec.ranks > 1 for spec, _ in failed) else None
+    for name in filter(None, (first, quickest, *controls.GPUS, *controls.PLAINER)):
         control = controls.named(name)
         wanted = [
             (other, findings)

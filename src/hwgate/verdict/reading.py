@@ -1,16 +1,21 @@
 """Reads the record that a boot left. It is plain JSON, so it can be cached and judged again."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
-from hwgate.core.result import Verdict
+from hwgate.core.result import RankReport, Verdict
 from hwgate.emulator.trace import Trace
 from hwgate.verdict.evidence import COMPILERS, Evidence, Figures, Raised
 from hwgate.workload import Boot
 
 Record = dict[str, Any]
-"""`device`, `tier`, `altered`, `foreign_wheel`, `inputs`, `ending`, `signal`, `trace`, `events`."""
+"""`device`, `tier`, `altered`, `foreign_wheel`, `inputs`, `ending`, `signal`, `trace`, `events`.
+
+A boot of several `ranks` also has each one's own among `traces`, and their events have a `rank`.
+"""
 Event = dict[str, Any]
+_RANK_LOOPS = r"vllm/v1/(engine/core|executor/multiproc_executor)\.py"
 OFFLINE = "kernels that FlashInfer downloads: NVIDIA's server was not reached, so others were chosen"
 SHORTCUTS = {
     "uncalled": "FlashInfer's uncalled code",
@@ -48,7 +53,9 @@ def evidence_of(record: Record) -> Evidence:
         figures=_figures(record),
         stand_ins=tuple(event["what"] for event in _events(record, "stand_in")),
         built_unquantized="unquantized" in kinds,
-        trace=Trace.from_json(record["trace"]),
+        ranks=record.get("ranks", 1),
+        failed_rank=_failed_rank(record),
+        trace=_trace(record),
         kit_settings=tuple(_last(record, "changed").get("arguments", ())),
         altered=tuple(record["altered"]),
         unbuilt=unbuilt.get("name"),
@@ -77,6 +84,8 @@ def describe(record: Record, seen: Evidence, verdict: Verdict) -> Boot:
     signature = _failure(record).get("signature")
     if not signature and (trace.fatal or trace.stubs):
         signature = str(trace.fatal or f"empty kernel: {trace.stubs[0][:200]}")
+    if not signature and trace.stall:
+        signature = trace.stall.signature
     if failed := next(_events(record, "build_failed"), None):
         signature = failed["error"]
     files = [frame.partition(":")[0] for frame in seen.raised.frames]
@@ -98,7 +107,9 @@ def describe(record: Record, seen: Evidence, verdict: Verdict) -> Boot:
         left_out=[event["what"] for event in _events(record, "left_out")]
         + [f"what --full-builds adds ({skipped})"] * bool(skipped)
         + [OFFLINE] * (_offline(record) or seen.download_failed),
-        request=_last(record, "request").get("what") if seen.raised else None,
+        request=_last(record, "request").get("what") if seen.raised or trace.stall else None,
+        failed_rank=seen.failed_rank,
+        by_rank=[_report(record, rank) for rank in _ranks(record)],
         served=[event["what"] for event in _events(record, "served")],
         raised_in=next((file for file in reversed(files) if file.startswith("vllm/")), None),
         warnings=[f"the GPU refused a call, and the engine went on: {each}" for each in swallowed[:10]],
@@ -113,11 +124,71 @@ def _last(record: Record, kind: str) -> Event:
     return [{}, *_events(record, kind)][-1]
 
 
+def _ranks(record: Record) -> list[int]:
+    return sorted({event["rank"] for event in _events(record, "rank")})
+
+
+def _of_rank(record: Record, rank: int) -> Record:
+    """Without what only the other ranks did."""
+    return record | {"events": [event for event in record["events"] if event.get("rank", rank) == rank]}
+
+
+def _own_trace(record: Record, rank: int | None) -> Trace:
+    return Trace.from_json(record.get("traces", {}).get(str(rank), record["trace"]))
+
+
+def _trace(record: Record) -> Trace:
+    """What happened just before an error is a matter of the failed rank alone."""
+    own = _own_trace(record, _failure(record).get("rank"))
+    whole = Trace.from_json(record["trace"])
+    return replace(whole, guessed_last=own.guessed_last, last_refusal=own.last_refusal)
+
+
+def _failed_rank(record: Record) -> int | None:
+    traces = {rank: _own_trace(record, rank) for rank in _ranks(record)}
+    faulted = (rank for rank, trace in traces.items() if trace.fatal or trace.stubs)
+    return next(faulted, _failure(record).get("rank"))
+
+
+def _report(record: Record, rank: int) -> RankReport:
+    own, stall = _of_rank(record, rank), Trace.from_json(record["trace"]).stall
+    figures = _own_figures(own)
+    errors = (e for e in _events(own, "error") if "rank" in e and raised_of(e).passed_through(_RANK_LOOPS))
+    return RankReport(
+        rank=rank,
+        selected=_selected(own),
+        launches=_own_trace(record, rank).launches,
+        weights_bytes=figures.weights,
+        kv_cache_bytes=figures.cache,
+        error=next((error["signature"] for error in errors), None),
+        stood_at=next((str(each) for each in stall.ranks if each.gpu == rank), None) if stall else None,
+    )
+
+
 def _figures(record: Record) -> Figures | None:
+    if not _last(record, "memory"):
+        return None
+    failed = _failure(record).get("rank")
+    each = {rank: _own_figures(_of_rank(record, rank)) for rank in _ranks(record) or [0]}
+    # A rank that failed before its cache was planned is the one that the figures must explain.
+    if failed in each and not any(figures.needed for figures in each.values()):
+        return each[failed]
+    return min(each.values(), key=_room)
+
+
+def _room(figures: Figures) -> tuple[int, float]:
+    """The least is the tightest. Stages of a pipeline need different amounts for one request."""
+    if figures.cache is None:
+        return 2, -(figures.weights or 0)
+    return (0, figures.cache / figures.needed) if figures.needed else (1, figures.cache)
+
+
+def _own_figures(record: Record) -> Figures:
     """A later figure replaces an earlier one, as when the engine sizes its cache again after the warm-up."""
     events = [event for event in record["events"] if event["kind"] in ("memory", "capacity")]
-    known = {name: value for event in events for name, value in event.items() if name != "kind"}
-    return Figures(**known) if _last(record, "memory") else None
+    return Figures(
+        **{name: v for event in events for name, v in event.items() if name not in ("kind", "rank")}
+    )
 
 
 def _offline(record: Record) -> bool:
@@ -128,8 +199,11 @@ def _offline(record: Record) -> bool:
 def _failure(record: Record) -> Event:
     """The error that ended the boot. The engine also logs errors that it carries on from."""
     errors = list(_events(record, "error"))
-    if all(error["logged"] for error in errors):
+    if all(error["logged"] for error in errors) and not record["trace"].get("stall"):
         return {}
+    # Of several ranks, the first to fail brings down the others.
+    if "ranks" in record:
+        return next((e for e in errors if not e["logged"] or raised_of(e).passed_through(_RANK_LOOPS)), {})
     # A core in a process of its own logs the real error. The front end only learns that the core died.
     in_core = [e for e in errors if e["logged"] and raised_of(e).passed_through("vllm/v1/engine/core.py")]
     return (in_core or [error for error in errors if not error["logged"]])[-1]
@@ -140,8 +214,11 @@ def _selected(record: Record) -> dict[str, str]:
     logged: dict[str, list[str]] = {}
     for event in _events(record, "selected"):
         logged.setdefault(event["role"], []).append(event["name"])
-    # A draft model is built second.
-    roles = next((event["selected"] for event in _events(record, "built")), logged)
+    # A draft model is built second. The stages of a pipeline may each have only some of the layers.
+    built = {event.get("rank", 0): event["selected"] for event in reversed(list(_events(record, "built")))}
+    roles: dict[str, list[str]] = {} if built else logged
+    for role, names in (pair for _, selected in sorted(built.items()) for pair in selected.items()):
+        roles.setdefault(role, []).extend(names)
     return {role: ", ".join(dict.fromkeys(names)) for role, names in sorted(roles.items())}
 
 

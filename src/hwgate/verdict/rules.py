@@ -25,7 +25,7 @@ _NEEDS_TOKENIZER = (
 )
 _READS_TOKENIZER = rf"{_NEEDS_TOKENIZER}|vllm/(renderers|v1/structured_output)"
 # From here the kit calls the engine's code in ways that the engine itself would not.
-_KIT_CALLS = r"hwgate/inside/(boot/(watch|whole)|adapters/(inputs|accounting\.py:_checking))"
+_KIT_CALLS = r"hwgate/inside/(boot/(watch|whole|ranks)|adapters/(inputs|workers|accounting\.py:_checking))"
 _TAKES_MEDIA = r"vllm/.*:(embed_multimodal|embed_input_ids)$"
 _BUILD_TOOLS = (
     r"flashinfer/jit/cpp_ext|triton/(knobs|runtime/build)|triton/.*:(_path_to_binary|get_ptxas)"
@@ -33,6 +33,12 @@ _BUILD_TOOLS = (
 )
 # vLLM stands a function of this name in for a library that did not load. Inductor's modules are generated.
 _LIBRARY_LOADING = r"vllm/utils/\w+\.py:_missing|(?!vllm/|torch/|hwgate/)\w+/.*:<module>"
+# Whatever goes wrong in a rank, these raise an error of their own. So does Gloo, in its pair.cc.
+_RELAYS = (
+    r"vllm/v1/executor/multiproc_executor.py:(wait_for_ready|get_response|collective_rpc|_wait_for_response)"
+    r"|vllm/v1/engine/(utils|core_client|async_llm|output_processor).py|vllm/.*/shm_broadcast.py"
+    r"|vllm/v1/engine/core.py:_handle_client_request"
+)
 # The host works these sizes out, perhaps from a value that it read from the GPU.
 _SIZES = ("grid_size", "block_size", "blas_size", "tensor_map", "bad_address")
 
@@ -97,7 +103,9 @@ def _kit_files(seen: Evidence) -> bool:
 
 
 def _kit_request(seen: Evidence) -> bool:
-    return seen.raised.passed_through("vllm/(renderers/.*:render_cmpl|v1/engine/llm_engine.py:add_request)")
+    return seen.raised.passed_through(
+        "vllm/(renderers/.*:render_cmpl|v1/engine/(llm_engine|async_llm).py:add_request)"
+    )
 
 
 def _gpu_is_full(seen: Evidence) -> bool:
@@ -140,6 +148,13 @@ def _kernel_refused_real_shapes(seen: Evidence) -> bool:
     """Until the first request, shapes come from the configuration and not from values on the GPU."""
     guessed = seen.trace.guessed and seen.stage == "generate"
     return seen.raised.by_kernel and not (guessed or WIDTHS in seen.altered or seen.trace.refusals)
+
+
+def _rank_vanished(seen: Evidence) -> bool:
+    """A rank that is killed leaves no error. The others only learn that it has gone."""
+    if seen.raised:
+        return seen.ranks > 1 and (seen.raised.raised_in(_RELAYS) or seen.raised.native_file == "pair.cc")
+    return any(rank.ended for rank in seen.trace.stall.ranks) if seen.trace.stall else False
 
 
 def _only_this_gpu(seen: Evidence) -> bool:
@@ -192,6 +207,8 @@ RULES = (
     Rule("gpu-fault", CRASHES, lambda seen: seen.trace.fatal, "the GPU stopped: {0}"),
     Rule("empty-kernel", CRASHES, lambda seen: seen.trace.stubs,
          "it launched a kernel that has code for other GPUs, but none for this one"),
+    Rule("rank-vanished", UNSURE, _rank_vanished, "a rank ended and left no error; see the log"),
+    Rule("ranks-stall", CRASHES, lambda seen: not seen.raised and seen.trace.stall, "{0.detail}"),
 
     # No error ended the boot.
     Rule("not-quantized", UNSURE, lambda seen: seen.built_unquantized and not seen.raised,

@@ -28,7 +28,7 @@ def run_check(
     # A bad name or model is refused before an engine is installed for it.
     if case_name is not None:
         writing.check_name(case_name, folder)
-    model = models.prepare(requests[0].model, requests[0].flags)
+    model = models.prepare(requests[0].model, requests[0].flags, every_rank=requests[0].every_rank)
     with open_asker(asked.spec, settings) as asker:
         results = asker.answer([Cell(request) for request in requests], confirm=confirm)
         if skipped := next((result for result in results if result.verdict is Verdict.SKIPPED), None):
@@ -61,7 +61,7 @@ def _save(
         progress.say("No failure on an emulated GPU, so no case was saved.")
         return None
     failed = min(failures, key=lambda result: result.verdict is not Verdict.CRASHES)
-    model = asker.specs.prepared(requests[results.index(failed)])
+    model = asker.specs.prepared(replace(requests[results.index(failed)], every_rank=failed.ranks > 1))
     started = (result.device for result in emulated if result.verdict is Verdict.STARTS)
     failed = replace(failed, control=failed.control or next(started, None))
     return writing.save_case(name, failed, model.folder, model.flags, asker.settings.env, folder)

@@ -47,10 +47,12 @@ def diff_engines(old_spec: str, new_spec: str, narrowing: Narrowing, settings: S
 
 def _deployment(narrowing: Narrowing) -> list[Cell]:
     # With flags alone, a built-in model stands in for the user's, and its size says nothing.
-    reduce = narrowing.reduce or not narrowing.models
     requests = (
-        target.request(
-            model, narrowing.flags, "select" if target.spec in CPUS else narrowing.depth, reduce=reduce
+        Target(target.spec, target.sized and bool(narrowing.models)).request(
+            model,
+            narrowing.flags,
+            "select" if target.spec in CPUS else narrowing.depth,
+            reduce=narrowing.reduce,
         )
         for model in narrowing.models or (("dense",) if narrowing.flags else ())
         for target in narrowing.targets or map(Target, default_devices(narrowing.depth))

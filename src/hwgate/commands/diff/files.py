@@ -60,9 +60,9 @@ def diff_file_and_engine(
     if narrowing.depth == "select" and any((r.depth or r.tier) not in ("select", "mocked") for r in known):
         raise InputError(f"{saved.source} was saved with --depth boot. Leave out --depth select.")
     workloads, cases = [r for r in known if r.model], [r for r in known if not r.model]
-    if narrowing.reduce and any(result.whole for result in known):
+    if narrowing.reduce and any(result.whole or result.every_rank for result in known):
         raise InputError(
-            f"{saved.source} is about whole models, and is compared as such. Leave out --reduce."
+            f"{saved.source} is about whole models or all their ranks, and is compared as such. Leave out --reduce."
         )
     cells = [_cell(saved, result) for result in workloads]
     with open_asker(spec, settings) as asker:
@@ -102,7 +102,7 @@ def _unlisted(saved: Saved, other: Result) -> Result | None:
         return None
     engine = saved.results[0].engine
     blank = Result(engine, other.device, other.tier, Verdict.SKIPPED, "", reason="this engine lacks it")
-    place = ("model", "flags", "depth", "device_name", "axis", "row", "whole")
+    place = ("model", "flags", "depth", "device_name", "axis", "row", "whole", "every_rank")
     return replace(blank, **{key: getattr(other, key) for key in place})
 
 

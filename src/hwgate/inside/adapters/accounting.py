@@ -3,12 +3,14 @@
 import functools
 import importlib
 import importlib.util
-import inspect
+import itertools
 from collections.abc import Callable
 from typing import Any
 
+from hwgate.inside.adapters import hooks, workers
+
 Report = Callable[..., None]
-"""Takes fields of verdict.evidence.Figures."""
+"""Takes fields of verdict.evidence.Figures, and their `rank` where that is not the caller's own."""
 _PLANNERS = ("vllm.v1.core.kv_cache_planning", "vllm.v1.core.kv_cache_utils")
 
 
@@ -25,11 +27,20 @@ def follow(config: Any, report: Report) -> None:
 
     report(context=config.model_config.max_model_len)
     worker = gpu_worker.Worker
-    _before(gpu_worker, "request_memory", started)
-    _after(worker, "load_model", lambda self, _: report(weights=int(self.model_runner.model_memory_usage)))
-    _after(worker, "determine_available_memory", lambda _, left: report(cache=int(left)))
+    hooks.before(gpu_worker, "request_memory", started)
+    hooks.after(
+        worker, "load_model", lambda self, _: report(weights=int(self.model_runner.model_memory_usage))
+    )
+    hooks.after(worker, "determine_available_memory", lambda _, left: report(cache=int(left)))
     planner = importlib.import_module(next(filter(importlib.util.find_spec, _PLANNERS)))
-    _before(planner, "_check_enough_kv_cache_memory", functools.partial(_checking, planner, config, report))
+    places = itertools.cycle(range(config.parallel_config.world_size))
+
+    def planning(given: dict[str, Any]) -> None:
+        """The planner checks each of its workers in turn."""
+        rank = workers.first_rank(config) + next(places)
+        _checking(planner, config, functools.partial(report, rank=rank), given)
+
+    hooks.before(planner, "_check_enough_kv_cache_memory", planning)
 
 
 def _checking(planner: Any, config: Any, report: Report, given: dict[str, Any]) -> None:
@@ -49,25 +60,3 @@ def _checking(planner: Any, config: Any, report: Report, given: dict[str, Any]) 
     finally:
         model.max_model_len = context
     report(cache=left, context=context, needed=size, longest=longest)
-
-
-def _before(owner: Any, name: str, look: Callable[[dict[str, Any]], None]) -> None:
-    original = getattr(owner, name)
-
-    @functools.wraps(original)
-    def watched(*arguments: Any, **options: Any) -> Any:
-        look(inspect.signature(original).bind(*arguments, **options).arguments)
-        return original(*arguments, **options)
-
-    setattr(owner, name, watched)
-
-
-def _after(owner: Any, name: str, look: Callable[[Any, Any], None]) -> None:
-    original = getattr(owner, name)
-
-    @functools.wraps(original)
-    def watched(self: Any, *arguments: Any, **options: Any) -> Any:
-        look(self, value := original(self, *arguments, **options))
-        return value
-
-    setattr(owner, name, watched)

@@ -32,27 +32,39 @@ def query_and_document(length: int) -> dict[str, Any]:
     return {"compressed_token_type_ids": compress_token_type_ids(types)}
 
 
+def teach_workers() -> None:
+    """Before they are forked. A worker in another process can be asked only for a method that it has."""
+    from vllm.v1.worker.worker_base import WorkerBase
+
+    WorkerBase.hwgate_adaptable_layers = _adaptable_layers
+
+
+def _adaptable_layers(worker: Any) -> list[tuple[str, int, int]]:
+    from vllm.lora.layers import RowParallelLinearWithLoRA
+
+    return [
+        (name, each.base_layer.input_size, each.output_size)
+        for name, each in worker.get_model().named_modules()
+        if isinstance(each, RowParallelLinearWithLoRA)
+    ]
+
+
 def lora_request(engine: Any, folder: Path) -> Any:
     """An adapter of the highest rank allowed, for the projections that end attention and MLP blocks."""
     import torch
     from safetensors.torch import save_file
-    from vllm.lora.layers import RowParallelLinearWithLoRA
     from vllm.lora.request import LoRARequest
 
     rank = engine.vllm_config.lora_config.max_lora_rank
-    model = engine.model_executor.driver_worker.worker.get_model()
-    layers = {
-        name: each for name, each in model.named_modules() if isinstance(each, RowParallelLinearWithLoRA)
-    }
-    chosen = dict(list(layers.items())[-2:])
+    chosen = [layer for layers in engine.collective_rpc("hwgate_adaptable_layers") for layer in layers[-2:]]
     if not chosen:
         raise ValueError("the model has no layer that the kit can make an adapter for")
     weights = {}
-    for name, layer in chosen.items():
-        weights[f"base_model.model.{name}.lora_A.weight"] = torch.ones(rank, layer.input_size)
-        weights[f"base_model.model.{name}.lora_B.weight"] = torch.ones(layer.output_size, rank)
+    for name, inputs, outputs in chosen:
+        weights[f"base_model.model.{name}.lora_A.weight"] = torch.ones(rank, inputs)
+        weights[f"base_model.model.{name}.lora_B.weight"] = torch.ones(outputs, rank)
     save_file(weights, folder / "adapter_model.safetensors")
-    targets = sorted({name.rpartition(".")[2] for name in chosen})
+    targets = sorted({name.rpartition(".")[2] for name, *_ in chosen})
     settings = {"r": rank, "lora_alpha": rank, "target_modules": targets}
     (folder / "adapter_config.json").write_text(json.dumps(settings), "utf-8")
     return LoRARequest("kit", 1, str(folder))

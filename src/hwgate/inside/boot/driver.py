@@ -5,6 +5,7 @@ import gc
 import json
 import os
 import shutil
+import signal
 import sys
 import traceback
 from pathlib import Path
@@ -13,10 +14,11 @@ from typing import Any, NoReturn
 from hwgate.core.boot_spec import BootSpec
 from hwgate.core.settings import FULL_BUILDS
 from hwgate.errors import MissingFeature
-from hwgate.inside.adapters import accounting, arguments
-from hwgate.inside.boot import compiling, events, savings, tuning, whole
+from hwgate.inside.adapters import accounting, arguments, inputs
+from hwgate.inside.adapters.replicas import Replicas
+from hwgate.inside.boot import compiling, events, ranks, savings, tuning, whole
 from hwgate.inside.boot.configuring import configure
-from hwgate.inside.boot.edges import EdgeTraffic
+from hwgate.inside.boot.edges import EdgeTraffic, RankTraffic
 from hwgate.inside.boot.traffic import Traffic
 from hwgate.inside.boot.watch import Watcher
 from hwgate.system import progress
@@ -41,8 +43,13 @@ def leave(kind: str, **fields: Any) -> NoReturn:
 
 def _report_memory(spec: BootSpec, **figures: int | None) -> None:
     events.emit("memory", **figures)
-    if spec.stop_at in figures:
+    if spec.stop_at not in figures:
+        return
+    if spec.ranks == 1:
         leave("selected_only")
+    seen = events.read(Path(os.environ[events.VARIABLE]))
+    if len({event.get("rank") for event in seen if spec.stop_at in event}) == spec.ranks:
+        os.killpg(0, signal.SIGKILL)
 
 
 def serve(spec: BootSpec, work: Path) -> NoReturn:
@@ -73,8 +80,11 @@ def serve(spec: BootSpec, work: Path) -> NoReturn:
     events.emit("configured", quantized=bool(config.model_config.quantization), step_tokens=step)
     if spec.sizing == "whole":
         accounting.follow(config, functools.partial(_report_memory, spec))
+        inputs.teach_workers()
         if spec.gpu:
             whole.avoid_cudnn(config)
+    if spec.ranks > 1:
+        ranks.prepare(config)
     watcher = Watcher(lambda: leave("selected_only") if spec.depth == "select" else None)
     watcher.start()
     try:
@@ -82,11 +92,17 @@ def serve(spec: BootSpec, work: Path) -> NoReturn:
             from hwgate.inside.mocks import model_building
 
             model_building.build(config, work)
-        engine = LLMEngine.from_vllm_config(config, UsageContext.OPENAI_API_SERVER, disable_log_stats=True)
+        if config.parallel_config.data_parallel_size > 1:
+            engine = Replicas(config)
+        else:
+            engine = LLMEngine.from_vllm_config(
+                config, UsageContext.OPENAI_API_SERVER, disable_log_stats=True
+            )
     finally:
         watcher.stop()
     events.emit("booted")
-    leave("tokens", tokens=(EdgeTraffic(engine, work) if spec.sizing == "whole" else Traffic(engine)).serve())
+    further = EdgeTraffic if spec.sizing == "whole" else RankTraffic if spec.ranks > 1 else None
+    leave("tokens", tokens=(further(engine, work) if further else Traffic(engine)).serve())
 
 
 def run(spec: BootSpec, work: Path) -> NoReturn:

@@ -1,4 +1,4 @@
-"""The further requests of a whole boot: each kind of input, and the edges of the engine's limits."""
+"""The further requests of a whole boot or of several ranks: each kind of input, and the engine's limits."""
 
 import functools
 import tempfile
@@ -35,11 +35,15 @@ _SAMPLING: dict[str, dict[str, Any]] = {
 SHORT = 33
 
 
-class EdgeTraffic(Traffic):
+class RankTraffic(Traffic):
+    """Ranks tend to part ways at the longest length, or when only some of them have work."""
+
     def __init__(self, engine: Any, work: Path) -> None:
         super().__init__(engine)
         self.work = work
         self.model = self.config.model_config
+        self.pooling = self.model.runner_type == "pooling"
+        self.replicas = self.config.parallel_config.data_parallel_size
 
     def serve(self) -> list[list[int]]:
         tokens = super().serve()
@@ -62,10 +66,29 @@ class EdgeTraffic(Traffic):
         return tokens
 
     def _kinds(self) -> Iterator[tuple[str, Adding]]:
+        yield "the longest prompt", self._longest
+        # This comes last, since a replica can hang just after another has answered.
+        if self.replicas > 1:
+            yield "uneven batches on all replicas", self._uneven
+
+    def _longest(self) -> list[str]:
+        """Its last token is generated at the last position."""
+        length = self.model.max_model_len - 2 * (not self.pooling) - self.model.is_encoder_decoder
+        return [self._add(self._input(self._prompt(95, max(1, length))), self._parameters(max_tokens=2))]
+
+    def _uneven(self) -> list[str]:
+        lengths = [min(SHORT * (1 + 3 * replica), self.longest) for replica in range(self.replicas)]
+        return [
+            self._add(self._input(self._prompt(96, length)), self._parameters(), replica=replica)
+            for replica, length in enumerate(lengths)
+        ]
+
+
+class EdgeTraffic(RankTraffic):
+    def _kinds(self) -> Iterator[tuple[str, Adding]]:
         for modality in inputs.modalities(self.engine):
             yield _MEDIA.get(modality, modality), functools.partial(self._media, modality)
-        pooling = self.model.runner_type == "pooling"
-        if pooling:
+        if self.pooling:
             for task in filter(_TASKS.__contains__, self.engine.get_supported_tasks()):
                 ranks = task == "classify" and getattr(self.model.hf_config, "num_labels", 0) == 1
                 yield "a reranking" if ranks else _TASKS[task], functools.partial(self._pooled, task, ranks)
@@ -76,9 +99,11 @@ class EdgeTraffic(Traffic):
         if self.config.lora_config:
             yield "a LoRA adapter", self._adapted
         yield "a full batch", self._full_batch
-        if (self.config.cache_config.num_gpu_blocks or 0) > 1:
+        if self.replicas > 1:
+            self._note("the highest cache blocks", False, "each scheduler is in a process of its own")
+        elif (self.config.cache_config.num_gpu_blocks or 0) > 1:
             yield "the highest cache blocks", self._highest_blocks
-        yield "the longest prompt", functools.partial(self._longest, pooling)
+        yield from super()._kinds()
 
     def _input(self, prompt: list[int]) -> dict[str, Any]:
         tokens = super()._input(prompt)
@@ -131,8 +156,3 @@ class EdgeTraffic(Traffic):
         if not inputs.highest_blocks_first(self.engine):
             raise ValueError("the scheduler keeps its own order of blocks")
         return self._short()
-
-    def _longest(self, pooling: bool) -> list[str]:
-        """Its last token is generated at the last position."""
-        length = self.model.max_model_len - 2 * (not pooling) - self.model.is_encoder_decoder
-        return [self._add(self._input(self._prompt(95, max(1, length))), self._parameters(max_tokens=2))]

@@ -32,13 +32,15 @@ _NEXT_STAGE = {
     "loaded": "compiling and warming up",
     "request": "serving requests",
 }
+own: dict[str, int] = {}
+"""Goes with each event of this process: its `rank`, if it is one of several."""
 
 
 def emit(kind: str, **fields: Any) -> None:
     if kind in _NEXT_STAGE:
         progress.report(_NEXT_STAGE[kind])
     with open(os.environ[VARIABLE], "a", encoding="utf-8") as file:
-        file.write(json.dumps({"kind": kind, **fields}) + "\n")
+        file.write(json.dumps({"kind": kind, **own, **fields}) + "\n")
 
 
 def emit_error(error: BaseException, *, logged: bool = False) -> None:

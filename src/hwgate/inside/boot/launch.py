@@ -26,20 +26,24 @@ def boot(spec: BootSpec) -> tuple[Record, str]:
         (folder / "spec.json").write_text(json.dumps(asdict(spec)), "utf-8")
         env = confined.child_environment(folder) | logging_environment(folder)
         if spec.gpu:
-            env = surroundings.environment(emulation.environment(spec.gpu, folder / "trace", env), folder)
+            env = emulation.environment(spec.gpu, folder / "trace", env, count=spec.ranks)
+            env = surroundings.environment(env, folder)
         log: list[str] = []
         argv = [sys.executable, "-m", "hwgate.inside.boot.driver", str(folder)]
-        expected = confinement.BOOT_NEEDS if spec.gpu else None
+        expected = confinement.boot_needs(spec.ranks) if spec.gpu else None
         ended, limit = confined.run_confined(argv, env | spec.variables, folder, log.append, expected)
         return record_of(spec, folder, ended.status, limit), "\n".join(log)
 
 
 def record_of(spec: BootSpec, folder: Path, status: int, ending: str | None) -> Record:
     """`status` is as a shell gives it. `ending` names the limit that stopped the boot, if one did."""
+    happened = events.read(folder / "events")
     try:
         traced = trace.read(folder / "trace")
+        ranks = {e["rank"]: trace.read(folder / "trace", e["pid"]) for e in happened if e["kind"] == "rank"}
     except Inconclusive as error:
-        traced, ending = trace.Trace(), ending or str(error)
+        traced, ranks, ending = trace.Trace(), {}, ending or str(error)
+    several = {"ranks": spec.ranks, "traces": {str(rank): asdict(each) for rank, each in ranks.items()}}
     return {
         "device": spec.device,
         "tier": spec.tier,
@@ -49,7 +53,8 @@ def record_of(spec: BootSpec, folder: Path, status: int, ending: str | None) -> 
         "ending": ending,
         "signal": signal.Signals(status - 128).name if status - 128 in set(signal.Signals) else None,
         "trace": asdict(traced),
-        "events": events.read(folder / "events"),
+        "events": happened,
+        **(several if spec.ranks > 1 else {}),
     }
 
 

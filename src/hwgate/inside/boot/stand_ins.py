@@ -6,12 +6,13 @@ import re
 from pathlib import Path
 from typing import Any
 
+from hwgate.core.boot_spec import VOCABULARIES
+
 TOKENIZER, PROCESSOR = "tokenizer", "processor"
 UNCHECKED = {
     TOKENIZER: "the model's tokenizer: one that reads bytes stands in",
     PROCESSOR: "the model's processor: a default one stands in, so the largest input may differ",
 }
-_TOKENIZERS = ("tokenizer.json", "vocab.*", "*.model", "tekken.json")
 _PROCESSORS = ("preprocessor_config.json", "processor_config.json")
 # Processors and vLLM's prompts spell these out. Each family is told by a token that only it has.
 _SPELLINGS = {
@@ -36,7 +37,7 @@ def complete(model: Path) -> list[str]:
     config = json.loads(path.read_text("utf-8")) if path.exists() else {}
     files: dict[str, Any] = {}
     made = []
-    if not any(any(model.glob(pattern)) for pattern in _TOKENIZERS):
+    if not any((model / name).exists() for name in VOCABULARIES):
         files |= _tokenizer(config)
         made.append(TOKENIZER)
     if (

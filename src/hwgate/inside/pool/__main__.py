@@ -41,7 +41,7 @@ def main(path: Path) -> int:
         return subprocess.call(argv, env=env)
     for lane in plan["lanes"]:
         gpu, trace = Device(**lane["gpu"]), Path(lane["folder"], "trace")
-        emulated = emulation.environment(gpu, trace, env, driver=lane["driver"])
+        emulated = emulation.environment(gpu, trace, env, driver=lane["driver"], count=lane["ranks"])
         # A worker that has no lane lends its core and its memory to the others' builds.
         emulated["MAX_JOBS"] = str(max(1, plan["workers"] // len(plan["lanes"])))
         lane["env"] = surroundings.environment(emulated, trace.parent)

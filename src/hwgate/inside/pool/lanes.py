@@ -4,6 +4,7 @@ import contextlib
 import functools
 import json
 import os
+import shutil
 import signal
 import sys
 import time
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from hwgate.core.boot_spec import BootSpec
+from hwgate.emulator import activate
 from hwgate.inside.boot import driver, events, launch
 from hwgate.inside.pool import forking, preload
 from hwgate.system import progress, supervisor
@@ -35,6 +37,7 @@ def run_lane(plan: dict[str, Any], lane: dict[str, Any]) -> None:
         os.environ[progress.SUBJECT] = plan["labels"][number]
         (folder / "trace").write_bytes(imported)
         (folder / "events").unlink(missing_ok=True)
+        shutil.rmtree(activate.machine_folder(folder / "trace"), ignore_errors=True)
         answer = Path(plan["answers"], str(number))
         spec, limits = BootSpec.from_json(fields), Limits(**plan["limits"])
         ended = run_boot(spec, folder, limits, answer.with_suffix(".log"), keep_cuda=warm)

@@ -1,0 +1,33 @@
+"""Lets the engine's own executor start every rank as a fork of this process, so that they share its imports."""
+
+import ctypes
+import multiprocessing.util
+import os
+from typing import Any
+
+from hwgate.emulator import waits
+from hwgate.inside.adapters import workers
+from hwgate.inside.boot import compiling, events
+
+
+def prepare(config: Any) -> None:
+    import torch
+
+    # A real driver's state cannot be forked, so torch forbids it and vLLM spawns. The emulator's is plain memory.
+    torch.cuda._is_in_bad_fork = torch._C._cuda_isInBadFork = lambda: False
+    workers.always_fork()
+    workers.on_start(config, _started)
+    waits.IDLE_IN += [*workers.WAIT_FOR_MESSAGES, "hwgate/inside/adapters/replicas.py"]
+    multiprocessing.util.register_after_fork(waits, lambda _: _watch())
+    _watch()
+
+
+def _watch() -> None:
+    """A process with no GPU, such as the scheduler's, may be what the ranks are waiting for."""
+    ctypes.CDLL(None).hwgate_watch()
+
+
+def _started(rank: int) -> None:
+    events.own["rank"] = rank
+    events.emit("rank", pid=os.getpid())
+    compiling.announce()
