@@ -62,7 +62,8 @@ def diff_file_and_engine(
     workloads, cases = [r for r in known if r.model], [r for r in known if not r.model]
     if narrowing.reduce and any(result.whole or result.every_rank for result in known):
         raise InputError(
-            f"{saved.source} is about whole models or all their ranks, and is compared as such. Leave out --reduce."
+            f"{saved.source} is about whole models or all their ranks, and is compared as such. "
+            "Leave out --reduce."
         )
     cells = [_cell(saved, result) for result in workloads]
     with open_asker(spec, settings) as asker:

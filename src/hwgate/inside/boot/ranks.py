@@ -1,4 +1,4 @@
-"""Lets the engine's own executor start every rank as a fork of this process, so that they share its imports."""
+"""Lets the engine's own executor start each rank as a fork of this process, to share its imports."""
 
 import ctypes
 import multiprocessing.util
@@ -13,7 +13,7 @@ from hwgate.inside.boot import compiling, events
 def prepare(config: Any) -> None:
     import torch
 
-    # A real driver's state cannot be forked, so torch forbids it and vLLM spawns. The emulator's is plain memory.
+    # A real driver's state cannot be forked, so torch forbids it and vLLM spawns. The emulator's can be.
     torch.cuda._is_in_bad_fork = torch._C._cuda_isInBadFork = lambda: False
     workers.always_fork()
     workers.on_start(config, _started)
