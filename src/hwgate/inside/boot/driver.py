@@ -41,7 +41,7 @@ def leave(kind: str, **fields: Any) -> NoReturn:
     os._exit(0)
 
 
-def _report_memory(spec: BootSpec, **figures: int | None) -> None:
+def _report_memory(spec: BootSpec, leader: int, **figures: int | None) -> None:
     events.emit("memory", **figures)
     if spec.stop_at not in figures:
         return
@@ -49,7 +49,7 @@ def _report_memory(spec: BootSpec, **figures: int | None) -> None:
         leave("selected_only")
     seen = events.read(Path(os.environ[events.VARIABLE]))
     if len({event.get("rank") for event in seen if spec.stop_at in event}) == spec.ranks:
-        os.killpg(0, signal.SIGKILL)
+        os.killpg(leader, signal.SIGKILL)
 
 
 def serve(spec: BootSpec, work: Path) -> NoReturn:
@@ -79,7 +79,7 @@ def serve(spec: BootSpec, work: Path) -> NoReturn:
     step = config.scheduler_config.max_num_batched_tokens
     events.emit("configured", quantized=bool(config.model_config.quantization), step_tokens=step)
     if spec.sizing == "whole":
-        accounting.follow(config, functools.partial(_report_memory, spec))
+        accounting.follow(config, functools.partial(_report_memory, spec, os.getpid()))
         inputs.teach_workers()
         if spec.gpu:
             whole.avoid_cudnn(config)
