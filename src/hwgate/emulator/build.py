@@ -100,7 +100,7 @@ def _compile(compiler: list[str], site_packages: Path, toolkit: Path, work: Path
 
 def _functions(arguments: Sequence[str | Path], work: Path) -> set[str]:
     listing = _run(["nm", "--defined-only", *arguments], work)
-    return set(re.findall(r" T ((?:cu[A-Z]|cuda|__cuda|cublas|nvml|nccl[A-Z])\w+)", listing))
+    return set(re.findall(r" [TW] ((?:cu[A-Z]|cuda|__cuda|cublas|nvml|nccl[A-Z])\w+)", listing))
 
 
 def _text(path: Path) -> str:

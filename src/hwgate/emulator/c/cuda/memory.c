@@ -56,12 +56,10 @@ cudaError_t cudaHostGetDevicePointer(void **out, void *pointer, UNUSED unsigned 
 
 cudaError_t cudaPointerGetAttributes(struct cudaPointerAttributes *out, const void *pointer) {
   struct cudaPointerAttributes found = {.device = cudaInvalidDeviceId, .hostPointer = (void *)pointer};
-  if (on_device((uintptr_t)pointer))
-    found = (struct cudaPointerAttributes){
-        .type = cudaMemoryTypeDevice, .device = holder(range_at((uintptr_t)pointer)), .devicePointer = (void *)pointer};
-  else if (range_at((uintptr_t)pointer).kind != PAGEABLE)
-    found = (struct cudaPointerAttributes){
-        .type = cudaMemoryTypeHost, .devicePointer = (void *)pointer, .hostPointer = (void *)pointer};
+  struct range range = range_at((uintptr_t)pointer);
+  if (range.kind != PAGEABLE)
+    found.type = cudaMemoryTypeHost, found.device = holder(range), found.devicePointer = (void *)pointer;
+  if (on_device((uintptr_t)pointer)) found.type = cudaMemoryTypeDevice, found.hostPointer = NULL;
   return noted(GIVE(out, found));
 }
 

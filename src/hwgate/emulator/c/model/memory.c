@@ -62,7 +62,7 @@ int pinned_allocate(void **out, size_t size) {
   budget_charge(size);
   *out = mmap(NULL, whole_pages(size), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (*out == MAP_FAILED) over_budget("the host refused pinned memory");
-  range_add((struct range){.start = (uintptr_t)*out, .size = size, .kind = PINNED});
+  range_add((struct range){.start = (uintptr_t)*out, .size = size, .kind = PINNED, .gpu = context_gpu()});
   return cudaSuccess;
 }
 
@@ -90,6 +90,6 @@ int release_now(void *pointer, enum kind kind) {
 int host_register(void *pointer, size_t size) {
   if (!pointer || !size) return cudaErrorInvalidValue;
   if (context_error()) return context_error();
-  bool added = range_add((struct range){.start = (uintptr_t)pointer, .size = size, .kind = REGISTERED});
+  bool added = range_add((struct range){(uintptr_t)pointer, size, REGISTERED, NULL, context_gpu()});
   return added ? cudaSuccess : cudaErrorHostMemoryAlreadyRegistered;
 }
