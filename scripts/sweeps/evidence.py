@@ -16,9 +16,7 @@ from packaging.version import Version
 from hwgate.boots.asker import open_asker
 from hwgate.cases.records import load_cases
 from hwgate.cases.releases import REFERENCE, choose_releases
-from hwgate.core.request import Request
 from hwgate.core.settings import Settings
-from hwgate.core.targets import find_device
 from hwgate.engines import open_engine
 from hwgate.locations import DATA
 from hwgate.runners.suites import run_suites
@@ -26,7 +24,7 @@ from hwgate.system import progress
 from hwgate.system.files import read_toml, write_text
 from hwgate.system.redaction import without_paths
 from hwgate.verdict import policy
-from sweeps.reports import REPORTS, write_edited
+from sweeps.reports import REPORTS, working_request, write_edited
 
 FOLDER = DATA / "tests" / "verdict" / "evidence"
 RELEASES = {*REFERENCE, Version("0.22.0"), Version("0.26.0")}
@@ -53,7 +51,7 @@ def record_undone(name: str, undo: dict[str, str], settings: Settings, path: Pat
 
 def record_working(entry: dict[str, Any], settings: Settings, path: Path) -> None:
     """Through the pool, as `check` runs it."""
-    request = Request(entry["model"], find_device(entry["device"]), tuple(entry["flags"]))
+    request = working_request(entry)
     with open_asker(
         entry["engine"], replace(settings, builds=settings.builds and entry.get("builds", True))
     ) as asker:

@@ -18,7 +18,7 @@ from hwgate.core import flags
 from hwgate.core.request import CPUS, Request
 from hwgate.core.result import Result, Verdict
 from hwgate.core.settings import Settings
-from hwgate.core.targets import find_device
+from hwgate.core.targets import Target, find_device
 from hwgate.engines import open_engine
 from hwgate.errors import InputError
 from hwgate.locations import DATA, FIXTURES
@@ -63,13 +63,17 @@ def write_edited(package: Path, overlay: Path, file: str, old: str, new: str) ->
     (overlay / "vllm" / file).write_text(source.replace(old, new))
 
 
+def working_request(entry: dict[str, Any]) -> Request:
+    return Target(find_device(entry["device"])).request(entry["model"], entry["flags"], "boot")
+
+
 def try_working(entries: list[dict[str, Any]], settings: Settings) -> list[Working]:
     found: dict[str, Result] = {}
     batches: dict[tuple[str, bool], list[dict[str, Any]]] = {}
     for entry in entries:
         batches.setdefault((entry["engine"], settings.builds and entry.get("builds", True)), []).append(entry)
     for (engine, builds), batch in batches.items():
-        requests = [Request(e["model"], find_device(e["device"]), tuple(e["flags"])) for e in batch]
+        requests = list(map(working_request, batch))
         results = _ask(engine, requests, replace(settings, builds=builds))
         found |= zip((entry["name"] for entry in batch), results, strict=True)
     return [Working(entry, found[entry["name"]]) for entry in entries]

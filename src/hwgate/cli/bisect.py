@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 from typer.core import TyperCommand
 
-from hwgate.cli.options import Json, choice, print_json, with_settings
+from hwgate.cli.options import GpuCount, Json, choice, print_json, with_settings
 from hwgate.commands.bisect.experiment import Experiment
 from hwgate.core.result import TIERS
 from hwgate.core.settings import Settings
@@ -70,6 +70,7 @@ def bisect(
     ),
     tier: Tier = None,
     gpu: Gpu = None,
+    gpu_count: GpuCount = 1,
     signature: Signature = None,
     repeat: Repeat = 1,
     max_skips: int = Option(
@@ -81,7 +82,7 @@ def bisect(
     from hwgate.commands.bisect import bisection
     from hwgate.report.bisect import print_conclusion
 
-    experiment = _experiment(words, tier, gpu, signature, repeat)
+    experiment = _experiment(words, tier, gpu, signature, repeat, gpu_count)
     with bisection.bisect(experiment, good, bad, max_skips, settings) as conclusion:
         if as_json:
             print_json(conclusion.to_json())
@@ -98,6 +99,7 @@ def bisect_step(
     words: Words,
     tier: Tier = None,
     gpu: Gpu = None,
+    gpu_count: GpuCount = 1,
     signature: Signature = None,
     repeat: Repeat = 1,
     find_fix: bool = Option(
@@ -107,12 +109,14 @@ def bisect_step(
     """Test one commit for `git bisect run`. Exits with 0 good, 1 bad, 125 skip, 128 error."""
     from hwgate.commands.bisect.step import run_step
 
-    raise typer.Exit(run_step(_experiment(words, tier, gpu, signature, repeat), find_fix, settings))
+    raise typer.Exit(
+        run_step(_experiment(words, tier, gpu, signature, repeat, gpu_count), find_fix, settings)
+    )
 
 
 def _experiment(
-    words: list[str], tier: str | None, gpu: str | None, signature: str | None, repeat: int
+    words: list[str], tier: str | None, gpu: str | None, signature: str | None, repeat: int, gpu_count: int
 ) -> Experiment:
     if signature is not None and not signature.strip():
         raise InputError("--signature is empty. Give a part of the failure's message.")
-    return Experiment(tuple(words), tier and choice("tier", tier, TIERS), gpu, signature, repeat)
+    return Experiment(tuple(words), tier and choice("tier", tier, TIERS), gpu, signature, repeat, gpu_count)

@@ -22,6 +22,7 @@ DefaultEngine = Annotated[
     str | None, Option("--engine", metavar="E", help=f"{ENGINE_HELP} [current if it has vLLM, else latest]")
 ]
 PytestArguments = Annotated[list[str] | None, Argument(metavar="[-- PYTEST ARGS]")]
+GpuCount = Annotated[int, Option(metavar="N", help="Emulate this many of that GPU, linked as in a server.")]
 Json = Annotated[bool, Option("--json", help="Print JSON on standard output.")]
 Reduce = Annotated[
     bool, Option("--reduce", help="Boot a small copy of the model: quicker, but its memory is not checked.")

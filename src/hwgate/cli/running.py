@@ -8,6 +8,7 @@ from typer import Argument, Option
 from hwgate.cli.options import (
     ENGINE_HELP,
     DefaultEngine,
+    GpuCount,
     Json,
     PytestArguments,
     ShardOption,
@@ -96,7 +97,7 @@ def exec_command(
     ),
     engine: DefaultEngine = None,
     trace: Path | None = Option(None, metavar="FILE", help="Write every kernel launch here, as JSON lines."),
-    gpu_count: int = Option(1, metavar="N", help="Emulate this many of that GPU, linked as in a server."),
+    gpu_count: GpuCount = 1,
 ) -> None:
     """Run any command in an engine, on an emulated GPU, and exit with its status."""
     from hwgate.commands.execute import execute

@@ -11,7 +11,7 @@ from hwgate.core.request import HOST
 from hwgate.core.settings import Settings
 from hwgate.device import find_gpu
 from hwgate.emulator import trace
-from hwgate.emulator.activate import MOST_GPUS
+from hwgate.emulator.activate import check_count
 from hwgate.engines import open_engine
 from hwgate.errors import Inconclusive, InputError
 from hwgate.system import progress
@@ -31,10 +31,7 @@ def execute(
     if gpu_name and gpu_name.strip().lower() == HOST:
         gpu_name, settings = None, replace(settings, gpus=settings.gpus or "all")
     gpu = None if gpu_name is None else find_gpu(gpu_name)
-    if count != 1 and not gpu:
-        raise InputError("--gpu-count is for emulated GPUs. Add --gpu, such as --gpu H100.")
-    if not 1 <= count <= MOST_GPUS:
-        raise InputError(f"--gpu-count is {count}. Give a number from 1 to {MOST_GPUS}.")
+    check_count(count, gpu)
     if keep_trace and not gpu:
         raise InputError("--trace records an emulated GPU. Add --gpu, such as --gpu sm86.")
     if keep_trace and not os.access(keep_trace.absolute().parent, os.W_OK):

@@ -76,6 +76,13 @@ def environment(
     }
 
 
+def check_count(count: int, device: Device | None) -> None:
+    if count != 1 and not device:
+        raise InputError("--gpu-count is for emulated GPUs. Add --gpu, such as --gpu H100.")
+    if not 1 <= count <= MOST_GPUS:
+        raise InputError(f"--gpu-count is {count}. Give a number from 1 to {MOST_GPUS}.")
+
+
 def machine_folder(trace: Path) -> Path:
     return trace.absolute().with_name(f"{trace.name}.gpus")
 

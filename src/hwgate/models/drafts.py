@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from hwgate.core import flags as vllm_flags
+from hwgate.core import parallel
 from hwgate.core.boot_spec import DRAFT
 from hwgate.errors import HwgateError, Inconclusive, InputError
 from hwgate.models import arguments, folders, layers, limits, ranks, shapes, sources
@@ -12,6 +13,7 @@ from hwgate.models.arguments import SPECULATIVE, Notes
 from hwgate.models.shapes import Config
 
 _READ_LAYERS = re.compile(r"(aux_hidden_state|target)_layer_ids$")
+_WAYS = "draft_tensor_parallel_size"
 _SHORT_FORMS = {"--spec-model": "model", "--spec-method": "method", "--spec-tokens": "num_speculative_tokens"}
 
 
@@ -21,7 +23,9 @@ def attach(
     """The flags, and the file to store beside the target's. `hidden` and `given` are from before the cut."""
 
     def reduce(name: str, draft: Config, speculation: Config) -> None:
-        _reduce(name, draft, speculation, shapes.text_part(target.config), hidden, given)
+        ways = speculation.get(_WAYS) or parallel.ways(given, "tensor")
+        split = 1 if parallel.ranks(flags) > 1 else ways
+        _reduce(name, draft, speculation, shapes.text_part(target.config), hidden, split)
         notes.changes.append(f"the draft model is reduced too, as {_file(name)}")
 
     rest = without_second_model(flags)
@@ -55,7 +59,7 @@ def _attach(
         return tuple(flags), {name: limits.parse_table(stored, name)}
     draft = _load(name, speculation, given)
     change(name, draft, speculation)
-    own = ("draft_tensor_parallel_size", "revision", "code_revision")
+    own = ("revision", "code_revision", *[_WAYS] * (parallel.ranks(flags) == 1))
     kept = {key: value for key, value in speculation.items() if key not in own} | {"model": _file(name)}
     return (*without_second_model(flags), SPECULATIVE, json.dumps(kept)), {_file(name): draft}
 
@@ -102,14 +106,11 @@ def _text(draft: Config) -> Config:
     return shapes.text_part(inner if isinstance(inner, dict) else draft)
 
 
-def _reduce(
-    name: str, draft: Config, speculation: Config, target: Config, hidden: int, given: Sequence[str]
-) -> None:
+def _reduce(name: str, draft: Config, speculation: Config, target: Config, hidden: int, ways: int) -> None:
     text = _text(draft)
     own_hidden = shapes.size(text, shapes.HIDDEN)
     layers.cut(draft, [draft[key] for key in shapes.QUANTIZATION if isinstance(draft.get(key), dict)])
-    ways = speculation.get("draft_tensor_parallel_size") or vllm_flags.value(given, "--tensor-parallel-size")
-    ranks.reduce(text, ["--tensor-parallel-size", str(ways or 1)], Notes())
+    ranks.reduce(text, ["--tensor-parallel-size", str(ways)], Notes())
     same = (shapes.size(target, shapes.HIDDEN), shapes.size(text, shapes.HIDDEN)) == (hidden, own_hidden)
     if not same and speculation.get("method") != "draft_model":
         raise InputError("a hidden size had to change, and the draft model needs the original one")

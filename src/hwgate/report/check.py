@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from hwgate.boots.cells import device_label
 from hwgate.core.result import FAILING, Result, Verdict
 from hwgate.report.memory import brief, memory_lines
-from hwgate.report.phrases import caveats, device_title, kernel_list
+from hwgate.report.phrases import caveats, device_title, kernel_list, rank_summary
 from hwgate.report.terminal import print_fields, print_line, print_table
 
 _TIERS = {
@@ -54,7 +54,7 @@ def print_check(results: Sequence[Result], *, explain: bool = False) -> None:
 
 def _details(result: Result, explain: bool) -> Iterator[tuple[str, str | None]]:
     yield "stage", ", serving ".join(filter(None, [result.stage, result.request]))
-    yield "ranks", _ranks(result)
+    yield "ranks", rank_summary(result) if result.ranks > 1 else None
     yield "kernels", kernel_list(result.selected)
     yield from (("memory", line) for line in (memory_lines(result.memory) if result.memory else ()))
     yield "served", ", ".join(result.served) if result.whole or explain else None
@@ -82,13 +82,6 @@ def _details(result: Result, explain: bool) -> Iterator[tuple[str, str | None]]:
             chosen = each["name"] in result.selected.get(each["role"], "").split(", ")
             fate = "chosen" if chosen else each["reason"] or "usable, but not chosen"
             yield each["role"], f"{each['name']}: {fate}"
-
-
-def _ranks(result: Result) -> str | None:
-    notes = [f"{result.ranks} were booted"]
-    notes += [f"rank {result.failed_rank} failed"] * (result.failed_rank is not None)
-    notes += ["memory is the tightest one's"] * bool(result.memory)
-    return "; ".join(notes) if result.ranks > 1 else None
 
 
 def _device(result: Result) -> str:

@@ -88,3 +88,10 @@ def basis(results: Iterable[Result]) -> list[str]:
             "device. No computed value was checked."
         )
     return notes + [f"With the overlay {o}." for o in dict.fromkeys(r.overlay for r in checked) if o]
+
+
+def rank_summary(result: Result) -> str:
+    notes = [f"{result.ranks} were booted"]
+    notes += [f"rank {result.failed_rank} failed"] * (result.failed_rank is not None)
+    notes += ["memory is the tightest one's"] * bool(result.memory)
+    return "; ".join(notes)

@@ -9,7 +9,7 @@ from hwgate.commands.check.bugreport.allowed import keep_env, keep_flags
 from hwgate.core import flags
 from hwgate.core.result import Result
 from hwgate.report.markdown import backticks, code_span
-from hwgate.report.phrases import device_title
+from hwgate.report.phrases import device_title, rank_summary
 from hwgate.system.redaction import HIDDEN, is_secret, without_paths, without_secrets
 from hwgate.verdict.controls import PLAINER
 
@@ -27,6 +27,7 @@ def upstream_block(result: Result) -> str:
     fields = {
         "vLLM": _text(result.engine) + " with local changes" * bool(result.overlay),
         "Device": f"{_text(device_title(result))}, {TIERS[result.tier]}",
+        "Ranks": result.ranks > 1 and rank_summary(result),
         "Driver": _text(result.driver),
         "Model": _text(result.model)
         + ", reduced" * bool(result.model and result.changes and (result.stood_in or not result.whole)),
@@ -34,6 +35,7 @@ def upstream_block(result: Result) -> str:
         "Verdict": f"**{result.verdict}**{stage}" + ", after the weights were loaded" * result.late,
         "Kernels": ", ".join(_text(f"{role}: {name}") for role, name in result.selected.items()),
         "Root error": _text(result.signature),
+        **{f"Rank {each['rank']}": _text(each["stood_at"]) for each in result.by_rank},
         "Evidence" if result.checked else "Reason": _text(result.reason),
         "Control": result.control not in (None, *PLAINER)
         and f"the same workload starts on an emulated {_text(result.control)}",

@@ -32,6 +32,7 @@ class CommandTrial:
     tier: str
     gpu: str | None
     wanted: str | None
+    gpu_count: int = 1
 
     def run(self, engine: Engine, settings: Settings) -> list[Result]:
         output = FailureText(self.wanted)
@@ -44,10 +45,12 @@ class CommandTrial:
 
             job = self.job(space, listen)
             outcome = runners.run(engine, job, settings, space)
-            doubt = outcome.limit or trace.read(space / runners.TRACE_FILE).doubt
-        status = outcome.ended.status
-        text = output.signature(status)
-        on_gpu = ("--gpu", self.gpu) if self.gpu else ()
+            traced = trace.read(space / runners.TRACE_FILE)
+        doubt, status = outcome.limit or traced.doubt, 1 if traced.stall else outcome.ended.status
+        # The emulator ends stalled ranks, so what their launcher prints then says nothing of the cause.
+        text = traced.stall.signature if traced.stall else output.signature(status)
+        on_gpu = ["--gpu", self.gpu] if self.gpu else []
+        on_gpu += ["--gpu-count", str(self.gpu_count)] * (self.gpu_count > 1)
         command = settings.command("exec", "--engine", engine.spec, *on_gpu, passed_on=tuple(self.argv))
         blank = replace(
             blank_result(engine, self.tier, command, settings), device=job.gpu.id if job.gpu else "host"
@@ -75,6 +78,7 @@ class CommandTrial:
             reads=[*scripts, *nearby],
             writes=[here],
             gpu=find_gpu(self.gpu) if self.gpu else None,
+            gpu_count=self.gpu_count,
             listener=listener,
         )
 

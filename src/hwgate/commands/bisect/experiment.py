@@ -11,8 +11,10 @@ class Experiment:
     gpu: str | None = None
     signature: str | None = None
     repeat: int = 1
+    gpu_count: int = 1
 
     def flags(self) -> list[str]:
         options = {"--tier": self.tier, "--gpu": self.gpu, "--signature": self.signature}
         flags = [part for name, value in options.items() if value for part in (name, value)]
+        flags += ["--gpu-count", str(self.gpu_count)] * (self.gpu_count > 1)
         return flags + ["--repeat", str(self.repeat)] * (self.repeat > 1)

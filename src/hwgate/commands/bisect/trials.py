@@ -18,6 +18,7 @@ from hwgate.core.engine import Engine
 from hwgate.core.result import TIERS, Result
 from hwgate.core.settings import Settings
 from hwgate.device import find_gpu
+from hwgate.emulator.activate import check_count
 from hwgate.errors import InputError
 from hwgate.locations import DATA
 from hwgate.system.files import read_text
@@ -74,8 +75,9 @@ def choose_trial(experiment: Experiment, settings: Settings) -> Trial:
         raise InputError(f"there is no file {name[:200]}. Check the path.")
     else:
         trial = CaseTrial(find_case(text, cases), experiment.tier)
-    if experiment.gpu:
-        raise InputError("--gpu is for a command only: a test names its own GPU. Leave it out.")
+    if experiment.gpu or experiment.gpu_count != 1:
+        option = "--gpu" if experiment.gpu else "--gpu-count"
+        raise InputError(f"{option} is for a command only: a test names its own GPUs. Leave it out.")
     return trial
 
 
@@ -84,6 +86,8 @@ def journal_key(trial: Trial, experiment: Experiment, settings: Settings) -> str
     folders = [*settings.case_folders, *filter(None, [settings.overlay])]
     parts: list[object] = [trial.words, trial.tier, experiment.gpu, experiment.signature]
     parts += [settings.flags(), settings.env, digest_files(folders)]
+    # One GPU adds nothing, so that an older journal is still found.
+    parts += [experiment.gpu_count] * (experiment.gpu_count > 1)
     if isinstance(trial, CaseTrial):
         parts.append(kit_digest())
     else:
@@ -113,6 +117,7 @@ def _command(experiment: Experiment, argv: Sequence[str]) -> CommandTrial:
     tier = experiment.tier or ("emulated" if experiment.gpu else "mocked")
     if (tier == "emulated") != bool(experiment.gpu):
         raise InputError("for a command, --tier emulated and --gpu go together. Give both, or only --gpu.")
-    if experiment.gpu:
-        find_gpu(experiment.gpu)
-    return CommandTrial(experiment.words, argv, tier, experiment.gpu, experiment.signature)
+    check_count(experiment.gpu_count, find_gpu(experiment.gpu) if experiment.gpu else None)
+    return CommandTrial(
+        experiment.words, argv, tier, experiment.gpu, experiment.signature, experiment.gpu_count
+    )

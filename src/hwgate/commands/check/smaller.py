@@ -8,7 +8,7 @@ from typing import Any
 from hwgate.boots.asker import Asker
 from hwgate.boots.cells import EAGER
 from hwgate.commands.check.suggest import suggest
-from hwgate.core import flags
+from hwgate.core import flags, parallel
 from hwgate.core.request import Request
 from hwgate.core.result import FAILING, Memory, Result, Verdict
 from hwgate.verdict import fit
@@ -21,9 +21,8 @@ Change = tuple[str, ...]
 
 
 def suggest_smaller(asker: Asker, request: Request, failed: Result) -> list[dict[str, Any]]:
-    """Each change alone, and if none is enough, all together. Each comes with a fix for a gate that fails."""
-    memory = failed.memory
-    if not memory or (memory["weights_bytes"] or 0) >= (memory["total_bytes"] or 0):
+    """Flags for these GPUs, then the fewest GPUs that fit. Each comes with a fix for a gate that fails."""
+    if not (memory := failed.memory):
         return []
     fix: Change = ()
     if memory["gates"] in FAILING:
@@ -31,12 +30,7 @@ def suggest_smaller(asker: Asker, request: Request, failed: Result) -> list[dict
         if not (fixes := suggest(asker, reduced, asker.ask([reduced])[0])):
             return []
         fix = tuple(fixes[0]["flags"])
-    found = _try(asker, request, [(*change, *fix) for change in _alone(request.flags, memory)])
-    if not any(seen.verdict is Verdict.STARTS for seen in found.values()):
-        together = (*_larger_share(memory), EAGER, *SMALL_STEPS, *fix)
-        found = _try(asker, request, [together])
-        if shorter := _shorter_context(found[together].memory):
-            found = _try(asker, request, [(*shorter, *together)])
+    found = _on_these_gpus(asker, request, memory, fix) | _on_more_gpus(asker, request, memory, fix)
     return [
         {"flags": list(change), "selected": seen.selected, "command": seen.command, "memory": seen.memory}
         for change, seen in found.items()
@@ -44,13 +38,57 @@ def suggest_smaller(asker: Asker, request: Request, failed: Result) -> list[dict
     ]
 
 
+def _on_these_gpus(asker: Asker, request: Request, memory: Memory, fix: Change) -> dict[Change, Result]:
+    """Each change alone, and if none is enough, all together."""
+    if (memory["weights_bytes"] or 0) >= (memory["total_bytes"] or 0):
+        return {}
+    found = _try(asker, request, [(*change, *fix) for change in _alone(request.flags, memory)])
+    if not any(seen.verdict is Verdict.STARTS for seen in found.values()):
+        together = (*_larger_share(memory), EAGER, *SMALL_STEPS, *fix)
+        found = _try(asker, request, [together])
+        if shorter := _shorter_context(found[together].memory):
+            found = _try(asker, request, [(*shorter, *together)])
+    return found
+
+
+def _on_more_gpus(asker: Asker, request: Request, memory: Memory, fix: Change) -> dict[Change, Result]:
+    """Doubles the tensor-parallel size until it fits, or the stages where the shapes don't divide."""
+    if memory["too_large"] == fit.SHARE:
+        return {}
+    ways = {kind: parallel.ways(request.flags, kind) for kind in ("tensor", "pipeline")}
+    kind, weights = "tensor", memory["weights_bytes"] or 0
+    # No split leaves a rank with less than an even share of the weights.
+    room = memory["budget_bytes"] or memory["total_bytes"] or 0
+    while True:
+        more = ways | {kind: 2 * ways[kind]}
+        sizes = {f"--{name}-parallel-size": size for name, size in more.items() if size > 1}
+        change = (*(word for name, size in sizes.items() for word in (name, str(size))), *fix)
+        trial = _changed(request, change)
+        if asker.specs.too_many(trial):
+            return {}
+        if weights * request.ranks >= room * trial.ranks:
+            ways = more
+            continue
+        (seen,) = asker.ask([trial], controls=False)
+        if seen.verdict is Verdict.STARTS:
+            return {change: seen}
+        if seen.too_large:
+            ways = more
+        elif kind == "tensor":
+            kind = "pipeline"
+        else:
+            return {}
+
+
 def _try(asker: Asker, request: Request, changes: Sequence[Change]) -> dict[Change, Result]:
-    trials = []
-    for change in changes:
-        names = [name for name, _ in flags.options(change)]
-        kept = flags.without(request.flags, *names, *["--no-enforce-eager"] * (EAGER in names))
-        trials.append(replace(request, flags=(*kept, *change)))
+    trials = [_changed(request, change) for change in changes]
     return dict(zip(changes, asker.ask(trials, controls=False), strict=True))
+
+
+def _changed(request: Request, change: Change) -> Request:
+    names = [name for name, _ in flags.options(change)]
+    changed = (*flags.without(request.flags, *names, *["--no-enforce-eager"] * (EAGER in names)), *change)
+    return replace(request, flags=changed, every_rank=parallel.ranks(changed) > 1)
 
 
 def _alone(given: Sequence[str], memory: Memory) -> Iterator[Change]:

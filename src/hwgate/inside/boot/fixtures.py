@@ -78,7 +78,7 @@ def boot(
 def emulated_gpu(observe: Observe) -> Callable[..., Emulated]:
     """`emulated_gpu("sm86", "python", "-c", ...)` runs a command on that GPU, with each launch traced."""
 
-    def run(gpu: str, *argv: str, env: Mapping[str, str] | None = None) -> Emulated:
+    def run(gpu: str, *argv: str, env: Mapping[str, str] | None = None, count: int = 1) -> Emulated:
         device = find_gpu(gpu)
         observe(device=device.id)
         confined.require_limits()
@@ -86,7 +86,7 @@ def emulated_gpu(observe: Observe) -> Callable[..., Emulated]:
         with tempfile.TemporaryDirectory(prefix="gpu-") as name:
             folder = Path(name)
             base = confined.child_environment(folder) | dict(env or {})
-            env = emulation.environment(device, folder / "trace", base, launches=True)
+            env = emulation.environment(device, folder / "trace", base, launches=True, count=count)
             command = [sys.executable if argv[0] == "python" else argv[0], *argv[1:]]
             ended, limit = confined.run_confined(command, env, folder, lines.append)
             traced = trace.read(folder / "trace")
