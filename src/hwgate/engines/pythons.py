@@ -13,7 +13,11 @@ from hwgate.errors import InputError
 from hwgate.system import progress
 
 # vLLM is built and tested on 3.12. These series install on the listed Pythons, where the named part fails.
-_NEED_312 = {(0, 20): ("DeepGEMM", "3.11 3.13 3.14"), (0, 27): ("FlashInfer", "3.11")}
+_NEED_312 = {
+    (0, 20): ("DeepGEMM", "3.11 3.13 3.14"),
+    (0, 27): ("FlashInfer", "3.11"),
+    (0, 28): ("FlashInfer all-reduce", "3.11"),
+}
 
 
 @functools.cache
