@@ -1,4 +1,4 @@
-"""Run by torchrun. The argument names what the ranks do."""
+"""Run by torchrun. The arguments name what the ranks do."""
 
 import json
 import os
@@ -61,11 +61,6 @@ def slow():
         assert total.item() == 12
 
 
-def other_count():
-    dist.all_reduce(total := own(*range(1 + rank)))
-    total.tolist()
-
-
 def skips():
     dist.all_reduce(own(1))
     if rank:
@@ -74,10 +69,6 @@ def skips():
     dist.barrier(host)
 
 
-def never_starts():
-    if rank == 0:
-        dist.all_reduce(own(1))
-
-
-globals()[sys.argv[1]]()
+for name in sys.argv[1:]:
+    globals()[name]()
 dist.destroy_process_group()
