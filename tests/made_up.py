@@ -3,7 +3,7 @@
 import builtins
 from dataclasses import asdict
 
-from hwgate.emulator.trace import Refusal, Trace
+from hwgate.emulator.trace import Refusal, Stall, Standing, Trace
 
 STAGES = {
     "import": [],
@@ -15,6 +15,8 @@ NO_IMAGE = Refusal("no_image", "kernel", "sm_90a only", 209)
 TRAP = Refusal("trap", "kernel", "it always traps", 719)
 ZERO_GRID = Refusal("grid_size", "kernel", "0 blocks", 9)
 OLD_DRIVER = Refusal("driver", "570", "too old for CUDA 13", 35)
+IN_WORKER = ["vllm/v1/executor/multiproc_executor.py:worker_busy_loop", "vllm/layer.py:forward"]
+IN_EXECUTOR = "vllm/v1/executor/multiproc_executor.py:get_response"
 GUESS = {"supplied": ("zeros",)}
 
 
@@ -87,3 +89,20 @@ def out_of_memory():
 
 def set_by_kit(*names):
     return {"kind": "changed", "arguments": dict.fromkeys(names, 1), "replaced": []}
+
+
+def of_ranks(made, count=2):
+    """That record, from several ranks."""
+    return made | {
+        "ranks": count,
+        "events": [*({"kind": "rank", "rank": n} for n in range(count)), *made["events"]],
+    }
+
+
+def hang(*, ended=False):
+    """The trace of one rank in NCCL, and of another that waits in Gloo or has ended."""
+    first = Standing(0, False, "ncclAllGather of 8 int32", "a/b.py:3 in draft, from a/c.py:9 in step", "", "")
+    waits = ("", "") if ended else ("torch.distributed.all_reduce", "a/d.py:5 in agree")
+    return {
+        "stall": Stall("hang", "every rank waits for another", (first, Standing(1, ended, "", "", *waits)))
+    }

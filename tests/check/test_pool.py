@@ -134,7 +134,7 @@ def test_lane_has_one_device_and_no_worker_stands_idle(run, monkeypatch, tier, d
         planned.extend(json.loads((space / "pool.json").read_text())["lanes"])
         return runners.JobOutcome(Ended(1), None)
 
-    monkeypatch.setattr(pool, "worker_count", lambda memory: workers)
+    monkeypatch.setattr(pool, "worker_count", lambda memory, ranks: workers)
     run(
         [replace(cell("", d.lower(), tier), driver="590" if d.isupper() else None) for d in devices],
         read_plan,

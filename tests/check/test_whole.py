@@ -170,7 +170,7 @@ def test_a_suggestion_mends_a_failing_gate_too(world, results):
     ("line", "why"),
     [
         ("--gpu L4", "the memory limit"),
-        ("--gpu L4 -- -tp 2", "it takes 2 GPUs"),
+        ("--gpu host -- -tp 2", "it takes 2 GPUs"),
         ("--gpu GB10", "shares its memory"),
     ],
 )

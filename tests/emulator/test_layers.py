@@ -25,7 +25,8 @@ def without_attributes(path):
     return re.sub(r"(__attribute__\(\(\w+\)\)|PRINTF\(\d\)) ", "", CODE[path])
 
 
-OWNERS = {name: path for path in CODE for name in defined(path, static=False)}
+# The emulator's `dlopen` wraps the C library's, which is what its own code means by that name.
+OWNERS = {name: path for path in CODE for name in defined(path, static=False) - {"dlopen"}}
 
 
 def used_by(path):

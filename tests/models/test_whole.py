@@ -7,6 +7,7 @@ import pytest
 from loopback_hub import MAIN, OLD
 from real_shapes import MODELS
 
+from hwgate.core import parallel
 from hwgate.errors import Inconclusive
 from hwgate.models import hub, prepare, prepare_whole
 
@@ -40,7 +41,7 @@ def test_nothing_is_cut_or_added(saved):
 )
 def test_ranks(saved, flags, ranks):
     whole = prepare_whole(str(saved(LLAMA)), flags.split())
-    assert (whole.ranks, bool(whole.flags)) == (ranks, ranks > 1)
+    assert (parallel.ranks(whole.flags), bool(whole.flags)) == (ranks, ranks > 1)
     assert json.loads(contents(whole)["config.json"]).items() >= LLAMA.items()
 
 

@@ -23,6 +23,7 @@ _SHARING = re.compile(
 
 def ways(flags: Sequence[str], kind: str) -> int:
     name = f"--{kind}-parallel-size"
+    vllm_flags.without(flags, name)  # This refuses a stray word after the number.
     given = (vllm_flags.value(flags, name) or "").strip() if vllm_flags.has(flags, name) else "1"
     if not re.fullmatch("[0-9]{1,4}", given) or not int(given):
         raise InputError(f"{name} is {given[:40]!r}. Give a whole number from 1 to 9999.")
