@@ -26,6 +26,7 @@ CHOICES = {
 def record_for(spec, verdict=None, stage=None, signature=None, reason=None, late=False, **shown):
     """A record that earns this verdict. `unexplained` is a failure that needs a control."""
     facts = {"device": spec.device, "tier": spec.tier, "trace": shown.get("trace")}
+    facts |= {"ranks": spec.ranks} if spec.ranks > 1 else {}
     selected = shown.get("selected", {"attention": "FLASH_ATTN"})
     seen = [{"kind": "built", "selected": {role: [name] for role, name in selected.items()}}]
     seen += [{"kind": "candidate", **candidate} for candidate in shown.get("candidates", ())]

@@ -6,11 +6,7 @@ from hwgate.boots.whole import Answer
 from hwgate.core.result import Result
 from hwgate.emulator.activate import MOST_GPUS
 from hwgate.system import confinement
-from hwgate.system.processes import GIB
-from hwgate.verdict.retries import NO_KERNELS
-
-# A library that the emulator lacks is not among these: one rank would start only by leaving it out.
-_LIMITS = ("stopped", "host-resources", *NO_KERNELS)
+from hwgate.system.processes import GIB, OUT_OF_MEMORY
 
 
 def obstacle(ranks: int, memory: int) -> str | None:
@@ -23,7 +19,9 @@ def obstacle(ranks: int, memory: int) -> str | None:
 
 
 def is_needed(answer: Answer) -> bool:
-    return answer.spec.ranks > 1 and answer.spec.sizing != "whole" and answer.result.rule in _LIMITS
+    """Only for want of memory. Ranks that run out of time may have hung, which one rank would hide."""
+    no_room = OUT_OF_MEMORY in (answer.seen.ending or "") or answer.result.rule == "host-resources"
+    return answer.spec.ranks > 1 and answer.spec.sizing != "whole" and no_room
 
 
 def standing_in(one: Result, why: str) -> Result:

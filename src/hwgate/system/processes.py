@@ -14,6 +14,7 @@ from hwgate.locations import PACKAGE
 from hwgate.system.cache import locked
 
 GIB = 1 << 30
+OUT_OF_MEMORY = "killed for being out of memory"
 SUPERVISOR = PACKAGE / "system" / "supervisor.py"
 Listener = Callable[[str], None]
 
@@ -52,7 +53,7 @@ class Ended:
         return {
             None: None,
             "time": f"stopped at the time limit of {limits.seconds or 0:g} s; raise it with --timeout",
-            "memory": f"killed for being out of memory at the limit{memory}; raise it with --memory",
+            "memory": f"{OUT_OF_MEMORY} at the limit{memory}; raise it with --memory",
             "processes": f"hit the limit of {limits.processes} processes; raise it with --processes",
         }[self.limit]
 

@@ -10,7 +10,7 @@ from hwgate.core.settings import OPTIMISED
 from hwgate.verdict import roles, rules
 from hwgate.verdict.evidence import Evidence
 
-NO_KERNELS = ("build-skipped", "compile-error", "download", "build-tool", "offline")
+_NO_KERNELS = ("build-skipped", "compile-error", "download", "build-tool", "offline")
 # A dead GPU fails whatever comes next, so the place of the error says nothing of the kernel at fault.
 # Nor does the place where memory ran out say what took it.
 _NO_PLACE = ("gpu-fault", "empty-kernel", "does-not-fit", "ranks-stall")
@@ -51,7 +51,7 @@ def lacking_role(seen: Evidence) -> str | None:
     """The role whose kernels the boot could not get, if that is what kept it from a verdict."""
     rule = rules.decide(seen)[0].name
     stopped_in_build = rule == "stopped" and (seen.building or seen.build_failed)
-    return roles.blocked(seen) if rule in NO_KERNELS or stopped_in_build else None
+    return roles.blocked(seen) if rule in _NO_KERNELS or stopped_in_build else None
 
 
 def substitutes(seen: Evidence) -> Iterator[Substitute]:
