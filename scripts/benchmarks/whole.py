@@ -1,4 +1,4 @@
-"""What booting a whole model costs, beside the reduced model or a shorter context in the same run.
+"""What booting a whole model costs, beside the reduced model, a shorter context or one GPU in the same run.
 
 Every boot is eager. Each is run once before it is timed, so that its kernels are compiled.
 The kernel holds each to its goal for memory, and a boot that fell back to the reduced model ends the run.
@@ -55,7 +55,11 @@ def check(engine: str, *words: object, flags: tuple[str, ...] = ()) -> tuple[flo
         began = time.monotonic()
         done = subprocess.run([*argv, "--", "--enforce-eager", *flags], capture_output=True, text=True)
         result = json.loads(done.stdout)["results"][0] if done.stdout else {}
-        if done.returncode or (result["whole"] and "the longest prompt" not in result["served"]):
+        if (
+            done.returncode
+            or (result["whole"] and "the longest prompt" not in result["served"])
+            or result["stood_in"]
+        ):
             sys.exit(f"{argv} did not start as asked: {done.stdout}{done.stderr[-2000:]}")
     return time.monotonic() - began, result
 
@@ -86,7 +90,24 @@ def context(folder: Path, engine: str) -> None:
     print(f"10 times the context (goal: 10): {long:.1f} s, baseline {short:.1f} s, {long / short:.1f} times")
 
 
-PARTS = {"dense": dense, "moe": moe, "context": context}
+def beside_one_gpu(title: str, ranks: int, engine: str, *words: object) -> None:
+    (one, _), (every, result) = (
+        check(engine, *words, flags=("--max-model-len", "8192", "-tp", str(size))) for size in (1, ranks)
+    )
+    print(f"{title}, {result['ranks']} ranks: {every:.1f} s, one GPU {one:.1f} s, {every / one:.1f} times")
+
+
+def two_ranks(folder: Path, engine: str) -> None:
+    words = (model(folder, "dense", LLAMA_8B), "--gpu", "A100", "--no-builds")
+    beside_one_gpu("8B (goal: 2 times)", 2, engine, *words)
+
+
+def eight_ranks(folder: Path, engine: str) -> None:
+    words = (model(folder, "dense", LLAMA_70B), "--gpu", "H200", "--memory", "8GiB")
+    beside_one_gpu("70B within 8 GiB (goal: 5 times)", 8, engine, *words)
+
+
+PARTS = {"dense": dense, "moe": moe, "context": context, "two-ranks": two_ranks, "eight-ranks": eight_ranks}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser("scripts/bench whole", description=__doc__)

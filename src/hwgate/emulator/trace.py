@@ -67,14 +67,11 @@ class Stall:
 
     @property
     def signature(self) -> str:
-        """A hang is told from another by the functions that the ranks wait in."""
-        places = (rank.waits_at or rank.frame for rank in self.ranks if not rank.ended)
+        """The functions that the ranks stop in. The sizes in a mismatch would vary with the input."""
+        hang = self.reason == "hang"
+        places = ((hang and rank.waits_at) or rank.frame for rank in self.ranks if not rank.ended)
         functions = sorted({place.partition(", from ")[0].rpartition(" in ")[2] for place in places if place})
-        return (
-            f"hang: the ranks stop in {', '.join(functions)}"
-            if self.reason == "hang" and functions
-            else str(self)
-        )
+        return f"{self.reason}: the ranks stop in {', '.join(functions)}" if functions else str(self)
 
 
 @dataclass(frozen=True)

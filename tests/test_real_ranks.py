@@ -1,0 +1,66 @@
+"""Several ranks on official releases, with vLLM's own executor."""
+
+import contextlib
+import re
+from pathlib import Path
+
+import pytest
+
+from hwgate.boots.asker import open_asker
+from hwgate.core.settings import Settings
+from hwgate.core.targets import Target
+
+pytestmark = [pytest.mark.engine, pytest.mark.docker]
+
+SPLITS = [
+    ("dense-awq", "--tensor-parallel-size 2"),
+    ("dense-fp8", "--pipeline-parallel-size 2"),
+    ("moe", "--data-parallel-size 2 --enable-expert-parallel"),
+]
+KILLER = """
+import mmap, os, signal, sys
+from vllm.v1.worker.gpu_worker import Worker
+
+class Killed(Worker):
+    def load_model(self, *arguments, **options):
+        with open(__file__, "rb") as file:
+            self.mark = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
+        print(open("/proc/self/maps").read(), file=sys.stderr, flush=True)
+        if self.rank == 1:
+            os.kill(os.getpid(), signal.SIGKILL)
+        super().load_model(*arguments, **options)
+"""
+
+
+def test_every_rank_starts_and_one_rank_alone_picks_the_same_kernels():
+    requests = [
+        Target("sm80").request(model, [*flags.split(), "--enforce-eager"], "boot", reduce=reduce)
+        for reduce in (False, True)
+        for model, flags in SPLITS
+    ]
+    with open_asker("0.35.0", Settings(builds=False)) as asker:
+        results = asker.ask(requests)
+    for every, one in zip(results[: len(SPLITS)], results[len(SPLITS) :], strict=True):
+        assert (every.verdict, every.ranks, one.verdict, one.ranks) == ("starts", 2, "starts", 1), every
+        assert [each["selected"] for each in every.by_rank] == [one.selected] * 2
+        assert all(each["launches"] for each in every.by_rank)
+    assert "uneven batches on all replicas" in results[2].served
+
+
+def test_a_hang_is_reproduced(hwgate):
+    (result,) = hwgate("repro", "mtp-data-parallel-hang", "--engine", "0.24.0", "--json").json["results"]
+    assert result["verdict"] == "reproduced", result
+
+
+def test_a_killed_rank_is_inconclusive_and_leaves_nothing_behind(hwgate, tmp_path):
+    (tmp_path / "killer.py").write_text(KILLER)
+    options = ["--gpu", "sm80", "--engine", "0.35.0", "--no-builds", "--json", f"--env=PYTHONPATH={tmp_path}"]
+    flags = ["-tp", "2", "--enforce-eager", "--worker-cls", "killer.Killed"]
+    (result,) = hwgate("check", "dense", *options, "--", *flags).json["results"]
+    assert (result["verdict"], result["rule"]) == ("inconclusive", "rank-vanished"), result
+    shared = re.findall(r" rw-s .* (/\S+)$", Path(result["log"]).read_text(), re.MULTILINE)
+    assert any("/shm-" in path for path in shared)
+    assert [path for path in shared if Path(path).exists()] == []
+    for maps in Path("/proc").glob("[0-9]*/maps"):
+        with contextlib.suppress(OSError):
+            assert str(tmp_path) not in maps.read_text(errors="replace")
