@@ -90,6 +90,18 @@ def test_ranks_that_wait_for_each_other_hang(sanitized, scene, call):
     assert seen == [(gpu, False, call) for gpu in range(3)]
 
 
+def test_a_wait_for_a_value_that_never_comes_is_in_doubt(sanitized):
+    assert "only a kernel may write" in sanitized("unwritten").trace.doubt
+
+
+def test_pythons_own_copy_of_the_runtime_is_emulated_too(emulator):
+    program = (
+        "from cuda.bindings import runtime as r; r.cudaSetDevice(1); print([*map(int, r.cudaGetDevice())])"
+    )
+    seen, traced = emulator.results("A100", emulator.python, "-c", program, count=2)
+    assert (seen, traced.unmodelled) == ([0, 1], ())
+
+
 def test_a_killed_rank_ends_the_others_and_its_shared_memory_is_in_the_jobs_folder(sanitized):
     done = sanitized("killed")
     assert done.status == STALLED

@@ -68,8 +68,10 @@ def follow() -> None:
     """Until the process ends."""
     report = ctypes.CDLL(None).hwgate_main_thread_waits
     while True:
+        before = time.process_time()
         time.sleep(TICK_SECONDS)
-        if wait := main_thread_wait():
+        # A busy process is not waiting, and before Python 3.11.9 a look at a changing stack can crash.
+        if time.process_time() - before < TICK_SECONDS / 10 and (wait := main_thread_wait()):
             name, place, collective = wait
             report(name.encode(), place.encode(errors="replace"), collective, _world_size() * collective)
         else:

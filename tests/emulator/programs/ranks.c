@@ -1,6 +1,7 @@
 /* Three ranks, each a process or a thread, do what the first argument names. */
 #undef NDEBUG
 #include <assert.h>
+#include <cuda.h>
 #include <fcntl.h>
 #include <nccl.h>
 #include <pthread.h>
@@ -71,6 +72,13 @@ static void shares(void) {
   if (rank) OK(cudaMemcpy((int *)first + rank, in, sizeof(int), cudaMemcpyDeviceToDevice));
   sum(comm), HOLDS(out, 33), HOLDS(rank ? first : in, 1, 11, 21);
   sum(comm), HOLDS(out, 33);
+
+  /* The ranks take turns by a counter in rank 0's memory, the last rank first. */
+  int *common = rank ? first : in;
+  if (rank < 2) OK(cuStreamWaitValue64(stream, (CUdeviceptr)(common + 8), 2 - rank, CU_STREAM_WAIT_VALUE_GEQ));
+  OK(cudaMemcpyAsync(common + rank, common + rank + (rank < 2), sizeof(int), cudaMemcpyDefault, stream));
+  OK(cuStreamWriteValue64(stream, (CUdeviceptr)(common + 8), 3 - rank, 0));
+  sum(comm), HOLDS(common, 21, 21, 21);
   if (rank) OK(cudaIpcCloseMemHandle(first));
 }
 
@@ -99,6 +107,7 @@ static void goes_wrong(void) {
   if (IS("letter") && odd) ncclRecv(out, 1, ncclInt32, 0, comm, stream);
   if (IS("crossed")) ncclCommSplit(comm, 0, rank, &other, NULL), sum(odd ? other : comm), sum(odd ? comm : other);
   if (IS("all receive")) ncclRecv(out, 1, ncclInt32, (rank + 1) % RANKS, comm, stream);
+  if (IS("unwritten")) cuStreamWaitValue32(stream, (CUdeviceptr)in, 99, CU_STREAM_WAIT_VALUE_EQ);
   if (IS("killed")) assert(shm_open("/hwgate-test-ranks", O_CREAT | O_RDWR, 0600) >= 0);
   if (IS("killed")) odd ? (void)raise(SIGKILL) : sum(comm);
   OK(cudaDeviceSynchronize());

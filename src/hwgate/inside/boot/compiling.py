@@ -3,6 +3,7 @@
 It looks at the stacks from a thread of its own. A wrapper would add the kit's frames to the engine's errors.
 """
 
+import gc
 import os
 import sys
 import threading
@@ -43,7 +44,13 @@ def announce() -> None:
         last = None
         while True:
             time.sleep(LOOK_EVERY_SECONDS)
-            if (now := current()) != last:
+            # A collection that starts while Python makes another thread's frames can free them under it.
+            collects = gc.isenabled()
+            gc.disable()
+            now = current()
+            if collects:
+                gc.enable()
+            if now != last:
                 progress.report(f"building {now}" if now else f"running {last}")
             last = now
 

@@ -1,6 +1,7 @@
 """Lets the engine's own executor start each rank as a fork of this process, to share its imports."""
 
 import ctypes
+import faulthandler
 import multiprocessing.util
 import os
 from typing import Any
@@ -31,4 +32,5 @@ def _watch() -> None:
 def _started(rank: int) -> None:
     events.own["rank"] = rank
     events.emit("rank", pid=os.getpid())
+    faulthandler.enable()
     compiling.announce()

@@ -60,10 +60,6 @@ CUresult cuMemsetD32Async(CUdeviceptr to, unsigned value, size_t count, CUstream
   return submit_fill(to, value, 4, count, stream);
 }
 
-CUresult cuStreamWriteValue32(CUstream stream, CUdeviceptr to, cuuint32_t value, UNUSED unsigned flags) {
-  return submit_fill(to, value, 4, 1, stream);
-}
-
 CUresult cuMemcpy(CUdeviceptr to, CUdeviceptr from, size_t size) { return copy_now(to, from, size, cudaMemcpyDefault); }
 CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t size) {
   return copy_now(to, (uintptr_t)from, size, cudaMemcpyHostToDevice);

@@ -28,7 +28,7 @@ int copy_now(uintptr_t to, uintptr_t from, size_t size, enum cudaMemcpyKind kind
   return code;
 }
 
-int submit_fill(uintptr_t to, uint32_t value, unsigned width, size_t count, cudaStream_t stream) {
+int submit_fill(uintptr_t to, uint64_t value, unsigned width, size_t count, cudaStream_t stream) {
   if (context_error() || !count) return context_error();
   if (count > SIZE_MAX / width || !valid(to, count * width, true))
     return refuse(cudaErrorInvalidValue, "bad_address", "fill", "%zu items do not lie in one allocation", count);

@@ -80,6 +80,7 @@ struct member {
   _Atomic size_t used[MAX_GPUS];
   _Atomic bool watched, doomed;
   bool ended, blocked;
+  unsigned polls; /* its streams that wait for a value in memory */
   uint64_t moves, quiet; /* it has waited for `quiet` ticks since the machine's count was `moves` */
   struct call_site waits, last[MAX_GPUS];
 };
@@ -209,7 +210,7 @@ struct work {
     struct mark after;
     struct {
       bool (*step)(void *exchange); /* goes as far as it can without waiting, and says whether that was the end */
-      struct mark *previous;        /* where the communicator's last exchange ends, in whichever stream */
+      struct mark *previous;        /* where the communicator's last exchange ends, if it has one */
     };
   };
 };
@@ -217,6 +218,8 @@ int perform(const struct work *work);
 
 /* python.c */
 void python_frames(char text[TEXT_SIZE]);
+/* Calls a function of a module in hwgate.emulator, if the program can import that. */
+void python_call(const char *module, const char *function);
 void *python_follow_waits(void *nothing);
 
 /* stall.c */
@@ -313,7 +316,7 @@ struct mark stream_end(struct CUstream_st *stream);
 int submit_copy(uintptr_t to, uintptr_t from, size_t size, enum cudaMemcpyKind kind, cudaStream_t stream);
 /* The same on the default stream. It returns once the host's memory has been read or written. */
 int copy_now(uintptr_t to, uintptr_t from, size_t size, enum cudaMemcpyKind kind);
-int submit_fill(uintptr_t to, uint32_t value, unsigned width, size_t count, cudaStream_t stream);
+int submit_fill(uintptr_t to, uint64_t value, unsigned width, size_t count, cudaStream_t stream);
 
 /* supply.c */
 const struct rule *rule_for(const struct entry *entry);

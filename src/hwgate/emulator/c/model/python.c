@@ -53,12 +53,14 @@ void python_frames(char text[TEXT_SIZE]) {
   PyGILState_Release(state);
 }
 
-void *python_follow_waits(UNUSED void *nothing) {
-  if (!runs_python()) return NULL;
+void python_call(const char *module, const char *function) {
+  if (!runs_python()) return;
+  char code[TEXT_SIZE];
+  snprintf(code, sizeof code, "try: __import__('hwgate.emulator.%s', fromlist=['_']).%s()\nexcept ImportError: pass",
+           module, function);
   int state = PyGILState_Ensure();
-  PyRun_SimpleStringFlags("try: __import__('hwgate.emulator.waits', fromlist=['follow']).follow()\n"
-                          "except ImportError: pass",
-                          NULL);
+  PyRun_SimpleStringFlags(code, NULL);
   PyGILState_Release(state);
-  return NULL;
 }
+
+void *python_follow_waits(UNUSED void *nothing) { return python_call("waits", "follow"), NULL; }

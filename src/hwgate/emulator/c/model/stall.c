@@ -95,12 +95,13 @@ void stall_look(void) {
   if (!quiet) machine()->moves++;
   self->quiet = quiet && self->moves == machine()->moves ? self->quiet + 1 : 0;
   self->moves = machine()->moves;
-  bool blocked = false;
+  bool blocked = false, polls = false;
   EACH_MEMBER(member) {
     if (!member->watched || member->doomed || !member_lives(member)) continue;
     if (member->moves != self->moves || member->quiet < QUIET_TICKS) return;
-    blocked |= member->blocked;
+    blocked |= member->blocked, polls |= member->polls;
   }
+  if (blocked && polls) unmodelled("a wait for a value that only a kernel may write");
   if (blocked) stall_fail("hang", "every rank waits for another");
 }
 

@@ -141,10 +141,10 @@ int submit(cudaStream_t handle, struct work work) {
     }
     if (work.kind == LAUNCH) trace_count(1);
     bool held_up = stream_end(stream).queue;
-    if (work.kind == EXCHANGE) queue_follow(&stream->queue, *work.previous);
+    if (work.kind == EXCHANGE && work.previous) queue_follow(&stream->queue, *work.previous);
     if (work.kind != TRAP && (held_up || work.kind != CALL)) {
       queue_add(&stream->queue, work);
-      if (work.kind == EXCHANGE) *work.previous = queue_end(&stream->queue);
+      if (work.kind == EXCHANGE && work.previous) *work.previous = queue_end(&stream->queue);
       return cudaSuccess;
     }
   }
