@@ -206,6 +206,7 @@ struct work {
       uint64_t value;     /* FILL repeats its low `width` bytes */
       const char *kernel; /* TRAP: its name, with its architecture in `value` */
     };
+    bool contained; /* LAUNCH: all that it writes is in the work that follows */
     cudaHostFn_t function;
     struct mark after;
     struct {

@@ -66,7 +66,7 @@ int perform(const struct work *work) {
   if (work->kind <= HAND) change_memory(work);
   if (work->kind == KEEP) kept = work->to;
   if (work->kind == LATER) work->function((void *)work->to);
-  if (work->kind == LAUNCH) shares_doubt_own();
+  if (work->kind == LAUNCH && !work->contained) shares_doubt_own();
   if (work->kind != TRAP) return cudaSuccess;
   /* Hardware reports this a little later, at the latest when the program next waits. */
   return context_fail(

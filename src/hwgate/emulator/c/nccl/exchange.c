@@ -242,7 +242,7 @@ int exchange_submit(const struct call *calls, size_t count, const char *frame) {
   /* The default stream is that of the communicator's GPU. */
   context_select(ordinal_of(calls->comm->gpu));
   join_streams(calls, count, true);
-  code = submit(calls->stream, (struct work){.kind = LAUNCH})
+  code = submit(calls->stream, (struct work){.kind = LAUNCH, .contained = true})
              ?: submit(calls->stream, (struct work){.kind = EXCHANGE, .to = (uintptr_t)exchange, .owned = exchange,
                                                     .step = step, .previous = &calls->comm->previous});
   join_streams(calls, count, false);
