@@ -47,6 +47,13 @@ def test_every_rank_starts_and_one_rank_alone_picks_the_same_kernels():
     assert "uneven batches on all replicas" in results[2].served
 
 
+def test_deepep_is_inconclusive_by_name(hwgate):
+    flags = ["-dp", "2", "-ep", "--all2all-backend", "deepep_low_latency", "--enforce-eager"]
+    done = hwgate("check", "moe", "--gpu", "sm90", "--engine", "0.35.0", "--json", "--", *flags)
+    assert done.returncode == 3
+    assert "DeepEP and NVSHMEM" in done.json["results"][0]["reason"]
+
+
 def test_a_hang_is_reproduced(hwgate):
     (result,) = hwgate("repro", "mtp-data-parallel-hang", "--engine", "0.24.0", "--json").json["results"]
     assert result["verdict"] == "reproduced", result

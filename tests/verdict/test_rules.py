@@ -108,6 +108,7 @@ EXAMPLES = [
     ("empty-kernel", started(trace={"stubs": ("kernel",), "empty_kernels": ("kernel",)})),
     ("rank-vanished", of_ranks(record(error("RuntimeError: cancelled", IN_EXECUTOR)))),
     ("rank-vanished", of_ranks(record(trace=hang(ended=True)))),
+    ("all-to-all-library", of_ranks(record(refusal("AssertionError: no", reads=["has_deep_ep_v2"])))),
     ("ranks-stall", of_ranks(record(trace=hang()))),
     ("emulator-gap", of_ranks(record(trace=hang() | {"unmodelled": ("ncclPutSignal",)}))),
     ("stopped", of_ranks(record(trace=hang(), ending="it hit the memory limit"))),

@@ -39,6 +39,8 @@ _RELAYS = (
     r"|vllm/v1/engine/(utils|core_client|async_llm|output_processor).py|vllm/.*/shm_broadcast.py"
     r"|vllm/v1/engine/core.py:_handle_client_request"
 )
+# vLLM's images have these, and its wheels do not. By the function with which vLLM looks for each.
+_ALL_TO_ALL = {"has_deep_ep": "DeepEP and NVSHMEM", "has_pplx": "PPLX and NVSHMEM", "has_nixl": "NIXL"}
 # The host works these sizes out, perhaps from a value that it read from the GPU.
 _SIZES = ("grid_size", "block_size", "blas_size", "tensor_map", "bad_address")
 
@@ -80,6 +82,10 @@ def _tool_failed(seen: Evidence) -> bool:
 def _library_missing(seen: Evidence) -> bool:
     error = seen.raised
     return "ImportError" in (*error.types, *error.while_handling) or error.passed_through(_LIBRARY_LOADING)
+
+
+def _all_to_all_missing(seen: Evidence) -> str | None:
+    return next((name for test, name in _ALL_TO_ALL.items() if seen.raised.tested(test)), None)
 
 
 def _kit_outdated(seen: Evidence) -> bool:
@@ -190,6 +196,8 @@ RULES = (
          "a file, a program or a connection that the engine needs could not be opened"),
     Rule("library-missing", UNSURE, lambda seen: _library_missing(seen) and not _refused(seen, "driver"),
          "a library that the engine needs does not load on this host or on this Python"),
+    Rule("all-to-all-library", UNSURE, _all_to_all_missing,
+         "it needs {0}, which this engine lacks and the emulator does not model; --reduce checks one rank"),
     Rule("kit-outdated", UNSURE, _kit_outdated, "the engine's API is not as the kit expects"),
     Rule("kit-setting", UNSURE, _kit_setting, "the failure comes from {0}, which the kit set, not you"),
     Rule("kit-files", UNSURE, _kit_files,
