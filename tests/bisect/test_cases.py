@@ -2,16 +2,22 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
+import made_up
 import pytest
 import toy
 from histories import IMPORTABLE, UNIMPORTABLE
 
+from hwgate import runners
 from hwgate.commands.bisect.experiment import Experiment
-from hwgate.commands.bisect.trials import choose_trial
+from hwgate.commands.bisect.trials import choose_trial, journal_key
+from hwgate.core.engine import Engine
 from hwgate.core.settings import Settings
+from hwgate.emulator import trace
 from hwgate.errors import InputError
+from hwgate.system.processes import Ended
 
 ASSERTION = "import vllm.gate; assert not vllm.gate.accepts('int2')"
 NODE = """\
@@ -113,6 +119,9 @@ def test_an_end_with_no_verdict_stops_the_search(bisect, history, case, cause):
         (Experiment(("true",), "emulated"), "--tier emulated and --gpu go together"),
         (Experiment(("true",), gpu="sm1000"), "sm1000"),
         (Experiment(("cutlass-fp8-sm80",), gpu="sm86"), "--gpu is for a command"),
+        (Experiment(("cutlass-fp8-sm80",), gpu_count=2), "--gpu-count is for a command"),
+        (Experiment(("true",), gpu_count=2), "--gpu-count is for emulated GPUs"),
+        (Experiment(("true",), gpu="H100", gpu_count=0), "Give a number from 1 to 16"),
     ],
 )
 def test_a_bad_case_is_refused_before_any_install(question, message):
@@ -135,6 +144,24 @@ def test_a_script_runs_however_it_was_saved(tmp_path, name, content):
     trial = choose_trial(Experiment((f" {tmp_path / name} ",)), Settings())
     argv = [sys.executable if word == "python" else word for word in trial.argv]
     assert (subprocess.check_output(argv), trial.scripts()) == (b"ran\n", [tmp_path / name])
+
+
+def test_a_hang_of_a_commands_ranks_is_its_failure_whatever_the_launcher_says(monkeypatch, own_cache):
+    jobs = []
+
+    def run(engine, job, settings, space):
+        jobs.append(job)
+        job.listener("ChildFailedError: exit code 87")
+        return runners.JobOutcome(Ended(0), None)
+
+    monkeypatch.setattr(runners, "run", run)
+    monkeypatch.setattr(trace, "read", lambda path: trace.Trace(**made_up.hang()))
+    experiment = Experiment(("true",), gpu="H100", gpu_count=2)
+    engine = Engine("0.30.0", "0.30.0", "0.30.0", Path(sys.executable), "3.11", *[own_cache] * 3)
+    (result,) = (trial := choose_trial(experiment, Settings())).run(engine, Settings())
+    assert (result.verdict, result.signature) == ("different", "hang: the ranks stop in agree, draft")
+    assert (jobs[0].gpu_count, "--gpu-count 2" in result.command) == (2, True)
+    assert len({journal_key(trial, replace(experiment, gpu_count=n), Settings()) for n in (1, 2, 4)}) == 3
 
 
 def test_pytest_in_a_command_is_the_engines():

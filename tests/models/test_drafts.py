@@ -3,6 +3,9 @@
 import json
 
 import pytest
+from real_shapes import MODELS
+
+from hwgate.models import prepare
 
 LLAMA = {"architectures": ["LlamaForCausalLM"], "model_type": "llama", "num_key_value_heads": 8}
 DRAFT = LLAMA | {"num_hidden_layers": 1, "auto_map": {"AutoModel": "own.Model"}}
@@ -27,6 +30,15 @@ def test_a_draft_gets_one_ranks_shapes_and_no_path_or_code(drafted, speculation,
     assert draft["hidden_size"] == 4096
     assert "auto_map" not in draft
     assert "speculative decoding with a second model" not in prepared.not_checked
+
+
+def test_with_every_rank_the_engine_splits_the_draft_itself(saved):
+    target, draft = (str(saved(MODELS["llama-70b"] | own)) for own in ({}, DRAFT))
+    speculation = {"model": draft, "method": "eagle3", "draft_tensor_parallel_size": 4}
+    prepared = prepare(target, ["-tp", "4", "-sc", json.dumps(speculation)], every_rank=True)
+    assert json.loads(prepared.flags[-1])["draft_tensor_parallel_size"] == 4
+    (stored,) = prepared.folder.glob("draft-*.json")
+    assert json.loads(stored.read_text())["num_attention_heads"] == 64
 
 
 @pytest.mark.parametrize(
