@@ -60,7 +60,10 @@ def test_each_case_that_boots_was_recorded_where_it_fails(name):
 def test_a_configuration_known_to_work_starts(entry):
     (boot,) = boots_in(FOLDER / "working" / f"{entry['name']}.json")
     seen = policy.judge(boot["findings"])
-    assert seen.rule == ("served" if entry.get("builds", True) else "build-skipped"), seen.reason
+    if entry.get("downloads"):
+        assert (seen.verdict, policy.evidence_of(boot["findings"]).download_failed) == ("inconclusive", True)
+    else:
+        assert seen.rule == ("served" if entry.get("builds", True) else "build-skipped"), seen.reason
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
