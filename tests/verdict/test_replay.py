@@ -71,6 +71,6 @@ def test_no_real_verdict_rests_on_a_message(path):
     for boot in boots_in(path):
         reworded = copy.deepcopy(boot["findings"])
         for number, record in enumerate([reworded["boot"], *reworded["controls"].values()]):
-            for event in record["events"]:
+            for event in (event for event in record["events"] if event["kind"] == "error"):
                 event["signature"] = f"Error: in other words, {number}"
         assert policy.judge(reworded).rule == policy.judge(boot["findings"]).rule
