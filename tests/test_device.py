@@ -67,8 +67,9 @@ def test_profile_saved_on_windows(tmp_path):
         ('"NVIDIA A10"', '"a\\nb"', "`name`"),
         (SM86[SM86.index("[[products]]") :], "products = [1]", "at least one"),
         ("format = 1", "format =", "not valid TOML"),
+        ('link = "no peer access"', 'link = "InfiniBand"', '`link` must be one of "no peer access", "PCIe"'),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_malformed_profile_gets_one_line(tmp_path, old, new, cause):
     path = tmp_path / "gpu.toml"
