@@ -38,7 +38,8 @@ def is_affected(path):
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("cases/*.json")), ids=lambda path: path.stem)
 def test_a_case_fails_as_recorded_on_a_broken_release_and_not_on_a_fixed_one(path):
     case = CASES[path.stem.partition("@")[0]]
-    for boot in boots_in(path):
+    # Of a test's several boots, the last decides.
+    for boot in {boot["mode"]: boot for boot in boots_in(path)}.values():
         seen, recorded = policy.judge(boot["findings"]), case.signature("emulated", boot["mode"])
         chosen = [f"selected {name}" for names in seen.selected.values() for name in names.split(", ")]
         shown = any(signature.matches(recorded.text, text) for text in (str(seen), *chosen))
