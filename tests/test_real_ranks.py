@@ -18,13 +18,11 @@ SPLITS = [
     ("moe", "--data-parallel-size 2 --enable-expert-parallel"),
 ]
 KILLER = """
-import mmap, os, signal, sys
+import os, signal, sys
 from vllm.v1.worker.gpu_worker import Worker
 
 class Killed(Worker):
     def load_model(self, *arguments, **options):
-        with open(__file__, "rb") as file:
-            self.mark = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
         print(open("/proc/self/maps").read(), file=sys.stderr, flush=True)
         if self.rank == 1:
             os.kill(os.getpid(), signal.SIGKILL)
@@ -60,14 +58,15 @@ def test_a_hang_is_reproduced(hwgate):
 
 
 def test_a_killed_rank_is_inconclusive_and_leaves_nothing_behind(hwgate, tmp_path):
-    (tmp_path / "killer.py").write_text(KILLER)
-    options = ["--gpu", "sm80", "--engine", "0.35.0", "--no-builds", "--json", f"--env=PYTHONPATH={tmp_path}"]
-    flags = ["-tp", "2", "--enforce-eager", "--worker-cls", "killer.Killed"]
+    (tmp_path / "vllm").mkdir()
+    (tmp_path / "vllm/killer.py").write_text(KILLER)
+    options = ["--gpu", "sm80", "--engine", "0.35.0", "--no-builds", "--json", "--overlay", tmp_path]
+    flags = ["-tp", "2", "--enforce-eager", "--worker-cls", "vllm.killer.Killed"]
     (result,) = hwgate("check", "dense", *options, "--", *flags).json["results"]
     assert (result["verdict"], result["rule"]) == ("inconclusive", "rank-vanished"), result
     shared = re.findall(r" rw-s .* (/\S+)$", Path(result["log"]).read_text(), re.MULTILINE)
-    assert any("/shm-" in path for path in shared)
+    queue = next(path for path in shared if "/shm-" in path)
     assert [path for path in shared if Path(path).exists()] == []
     for maps in Path("/proc").glob("[0-9]*/maps"):
         with contextlib.suppress(OSError):
-            assert str(tmp_path) not in maps.read_text(errors="replace")
+            assert queue not in maps.read_text(errors="replace")
