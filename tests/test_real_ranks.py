@@ -17,9 +17,9 @@ SPLITS = [
     ("dense-fp8", "--pipeline-parallel-size 2"),
     ("moe", "--data-parallel-size 2 --enable-expert-parallel"),
 ]
+WORKER = "vllm/v1/worker/gpu_worker.py"
 KILLER = """
 import os, signal, sys
-from vllm.v1.worker.gpu_worker import Worker
 
 class Killed(Worker):
     def load_model(self, *arguments, **options):
@@ -57,11 +57,12 @@ def test_a_hang_is_reproduced(hwgate):
     assert result["verdict"] == "reproduced", result
 
 
-def test_a_killed_rank_is_inconclusive_and_leaves_nothing_behind(hwgate, tmp_path):
-    (tmp_path / "vllm").mkdir()
-    (tmp_path / "vllm/killer.py").write_text(KILLER)
+def test_a_killed_rank_is_inconclusive_and_leaves_nothing_behind(hwgate, engine_python, tmp_path):
+    (worker,) = engine_python("0.35.0").parents[1].glob(f"lib/*/site-packages/{WORKER}")
+    (tmp_path / WORKER).parent.mkdir(parents=True)
+    (tmp_path / WORKER).write_text(worker.read_text() + KILLER)
     options = ["--gpu", "sm80", "--engine", "0.35.0", "--no-builds", "--json", "--overlay", tmp_path]
-    flags = ["-tp", "2", "--enforce-eager", "--worker-cls", "vllm.killer.Killed"]
+    flags = ["-tp", "2", "--enforce-eager", "--worker-cls", "vllm.v1.worker.gpu_worker.Killed"]
     (result,) = hwgate("check", "dense", *options, "--", *flags).json["results"]
     assert (result["verdict"], result["rule"]) == ("inconclusive", "rank-vanished"), result
     shared = re.findall(r" rw-s .* (/\S+)$", Path(result["log"]).read_text(), re.MULTILINE)
