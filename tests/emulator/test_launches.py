@@ -138,7 +138,8 @@ def test_only_accepted_launches_count(on):
 @pytest.mark.parametrize(
     ("call", "code"),
     [
-        ("cudaIpcGetMemHandle", 801),
+        ("cudaMallocArray", 801),
+        ("ncclCommSuspend", 5),
         ("cuMemAllocManaged", 801),
         ("cublasZtrsm_v2", 15),
         ("nvmlDeviceGetFanSpeed", 3),
