@@ -30,6 +30,10 @@ NEVER_CHECKED = {
 }
 UNMATCHED = "whether the ranks agree on kernels that do their own communication, as custom all-reduce does"
 FETCH = "vllm download-kernels"
+_FROM_BOOT = (
+    *("verdict", "stage", "signature", "reason", "selected", "late", "candidates", "request"),
+    *("raised_in", "rule", "control", "warnings", "served", "failed_rank", "by_rank"),
+)
 
 
 class Asker:
@@ -141,7 +145,6 @@ class Asker:
         assumed = {"artifact_server": True} if spec.gpu and selecting else {}
         left_out = [*NEVER_CHECKED[spec.tier], *["loading, compiling and serving"] * selecting]
         left_out += [UNMATCHED] * (spec.ranks > 1)
-        same = ("verdict", "stage", "signature", "reason", "selected", "late", "candidates", "request")
         result = replace(
             unanswered(request, self.name, self.memo.engine.spec, self.settings, None),
             runner=runners.runner_name(self.memo.engine, self.settings),
@@ -150,12 +153,7 @@ class Asker:
             not_checked=list(dict.fromkeys([*left_out, *model.not_checked, *boot.left_out])),
             log=self.memo.log_of(spec),
             ranks=spec.ranks,
-            failed_rank=boot.failed_rank,
-            by_rank=boot.by_rank,
-            **{
-                name: getattr(boot, name)
-                for name in (*same, "raised_in", "rule", "control", "warnings", "served")
-            },
+            **{name: getattr(boot, name) for name in _FROM_BOOT},
         )
         if why := self.specs.too_many(request):
             result = one_rank.standing_in(result, why)

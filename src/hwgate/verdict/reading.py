@@ -199,10 +199,11 @@ def _offline(record: Record) -> bool:
 def _failure(record: Record) -> Event:
     """The error that ended the boot. The engine also logs errors that it carries on from."""
     errors = list(_events(record, "error"))
-    if all(error["logged"] for error in errors) and not record["trace"].get("stall"):
+    stalled = record["trace"].get("stall")
+    if all(error["logged"] for error in errors) and not stalled:
         return {}
     # Of several ranks, the first to fail brings down the others.
-    if "ranks" in record or record["trace"].get("stall"):
+    if "ranks" in record or stalled:
         return next((e for e in errors if not e["logged"] or raised_of(e).passed_through(_RANK_LOOPS)), {})
     # A core in a process of its own logs the real error. The front end only learns that the core died.
     in_core = [e for e in errors if e["logged"] and raised_of(e).passed_through("vllm/v1/engine/core.py")]
