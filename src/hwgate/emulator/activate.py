@@ -12,6 +12,9 @@ from hwgate.errors import InputError
 FIGURES = "HWGATE_EMULATOR_FIGURES"
 MACHINE = "HWGATE_EMULATOR_MACHINE"
 """The folder through which the processes of one job share the GPUs."""
+TRACE = "HWGATE_EMULATOR_TRACE"
+VALUES = "HWGATE_EMULATOR_VALUES"
+"""`steering` computes only what steers the engine. Anything else computes all that can be."""
 MOST_GPUS = 16
 STOPPED = 86
 """The exit status of a process that the emulator ends."""
@@ -59,7 +62,7 @@ def environment(
         FIGURES: " ".join(map(str, figures)),
         "HWGATE_EMULATOR_DRIVER": f"{cuda_version(driver)} {driver}" if driver else "",
         "HWGATE_EMULATOR_NAME": device.name,
-        "HWGATE_EMULATOR_TRACE": str(trace.absolute()),
+        TRACE: str(trace.absolute()),
         MACHINE: str(machine_folder(trace)),
         # LD_PRELOAD splits at spaces; a bare name is found through LD_LIBRARY_PATH.
         "LD_PRELOAD": LIBRARY if " " in str(library) else str(library / LIBRARY),

@@ -10,11 +10,15 @@ from hwgate.errors import Inconclusive
 
 FORMAT = 1
 MAX_LINE = 1 << 16
-NAMED_EVENTS = ("unmodelled", "over_budget", "supplied", "empty_kernel", "stub", "launch")
+NAMED_EVENTS = (
+    *("unmodelled", "over_budget", "supplied", "empty_kernel", "stub", "launch"),
+    *("executed", "sampled", "computed", "stood_in", "uncomputed", "overrun", "unknown_read"),
+)
 # NVRTC looks for the driver's cache of compiled code, and compiles anyway if there is none.
 _GOES_ON_WITHOUT = "cuGetExportTable from libnvrtc."
 # An illegal address, a device-side assert, a fault of the hardware and a trap leave the context dead.
 _FATAL_CODES = (700, 710, *range(714, 720))
+# Traces of the first release name the values that it made up, and these two among them were exact.
 _EXACT = {"fill", "running sum"}
 
 
@@ -87,12 +91,25 @@ class Trace:
     kernels: tuple[str, ...] = ()
     """The kernels launched, if each launch was traced."""
     guessed_last: bool = False
-    """The host read zeros in place of a kernel's result, and launched nothing afterwards."""
+    """The host read an unknown value, and launched nothing afterwards."""
     last_refusal: Refusal | None = None
     """The refusal after which the GPU accepted no launch."""
     stubs: tuple[str, ...] = ()
     """The launched kernels that are empty on this architecture, and have code on another."""
     stall: Stall | None = None
+    executed: tuple[str, ...] = ()
+    """The Triton kernels that ran whole."""
+    sampled: tuple[str, ...] = ()
+    """The Triton kernels whose addresses were followed in a sample of the grid."""
+    computed: tuple[str, ...] = ()
+    """Torch's operators that ran on the CPU, where everything is computed."""
+    stood_in: tuple[str, ...] = ()
+    uncomputed: tuple[str, ...] = ()
+    """What left its results unknown, as `name: why`."""
+    overruns: tuple[str, ...] = ()
+    """Accesses outside a tensor that stayed in mapped memory, as `kernel: where`."""
+    unknown_reads: tuple[str, ...] = ()
+    """The places where the host read an unknown value."""
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Trace":
@@ -111,7 +128,7 @@ class Trace:
 
     @property
     def guessed(self) -> bool:
-        return bool(set(self.supplied) - _EXACT)
+        return bool(self.unknown_reads or set(self.supplied) - _EXACT)
 
     @property
     def doubt(self) -> str | None:
@@ -126,7 +143,7 @@ def read(path: Path, pid: int | None = None) -> Trace:
     launches, guessed, last = 0, False, None
     stalls: list[Stall] = []
     refusals: dict[Refusal, None] = {}
-    names: dict[str, dict[str, None]] = defaultdict(dict)
+    names: dict[str, dict[str, str]] = defaultdict(dict)
     try:
         with path.open("rb") as file:
             while line := file.readline(MAX_LINE):
@@ -149,9 +166,9 @@ def read(path: Path, pid: int | None = None) -> Trace:
                         "code": int(code),
                     } as row:
                         refusals[last := Refusal(reason, name, str(row.get("detail", "")), code)] = None
-                    case {"event": event, "name": str(name)} if event in NAMED_EVENTS:
-                        names[event][name] = None
-                        guessed |= (event, name) == ("supplied", "zeros")
+                    case {"event": event, "name": str(name)} as row if event in NAMED_EVENTS:
+                        names[event].setdefault(name, str(row.get("detail", "")))
+                        guessed |= event == "unknown_read" or (event, name) == ("supplied", "zeros")
                     case _:
                         raise ValueError("a line is not a known record")
     except FileNotFoundError:
@@ -171,4 +188,15 @@ def read(path: Path, pid: int | None = None) -> Trace:
         last_refusal=last,
         stubs=tuple(names["stub"]),
         stall=next(iter(stalls), None),
+        executed=tuple(names["executed"]),
+        sampled=tuple(names["sampled"]),
+        computed=tuple(names["computed"]),
+        stood_in=tuple(names["stood_in"]),
+        uncomputed=_detailed(names["uncomputed"]),
+        overruns=_detailed(names["overrun"]),
+        unknown_reads=tuple(names["unknown_read"]),
     )
+
+
+def _detailed(details: dict[str, str]) -> tuple[str, ...]:
+    return tuple(f"{name}: {detail}" if detail else name for name, detail in details.items())

@@ -52,7 +52,7 @@ def _place(stack: Sequence[Place]) -> str:
     places = (
         f"{'/'.join(frame.f_code.co_filename.split('/')[-2:])}:{line} in {frame.f_code.co_name}"
         for frame, line in stack
-        if not re.search("/torch/|/vllm/distributed/", frame.f_code.co_filename)
+        if not re.search("/torch/|/vllm/distributed/|/hwgate/inside/values/", frame.f_code.co_filename)
     )
     return ", from ".join(list(places)[:2])
 

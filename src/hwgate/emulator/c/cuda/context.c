@@ -1,5 +1,6 @@
 /* Versions, device selection and the calls on a context. */
 #include "entry.h"
+#include <stdatomic.h>
 
 static _Atomic size_t limits[] = {
     [CU_LIMIT_STACK_SIZE] = 1024, [CU_LIMIT_PRINTF_FIFO_SIZE] = 1 << 20, [CU_LIMIT_MALLOC_HEAP_SIZE] = 8 << 20};
@@ -31,7 +32,13 @@ static int set_limit(unsigned limit, size_t value) {
 
 cudaError_t cudaDriverGetVersion(int *out) { return noted(GIVE(out, gpu()->driver_cuda)); }
 cudaError_t cudaRuntimeGetVersion(int *out) { return noted(GIVE(out, CUDART_VERSION)); }
-cudaError_t cudaGetDeviceCount(int *out) { return noted(check_driver() ?: GIVE(out, gpus_visible()) ?: check_visible()); }
+/* Torch counts the GPUs before it first uses one. */
+cudaError_t cudaGetDeviceCount(int *out) {
+  static atomic_flag started = ATOMIC_FLAG_INIT;
+  if (!atomic_flag_test_and_set(&started)) python_call("inside.values", "start");
+  return noted(check_driver() ?: GIVE(out, gpus_visible()) ?: check_visible());
+}
+
 cudaError_t cudaGetDevice(int *out) { return noted(check_driver() ?: GIVE(out, context_ordinal())); }
 cudaError_t cudaDeviceGetLimit(size_t *out, enum cudaLimit limit) { return noted(get_limit(out, limit)); }
 cudaError_t cudaDeviceSetLimit(enum cudaLimit limit, size_t value) { return noted(set_limit(limit, value)); }

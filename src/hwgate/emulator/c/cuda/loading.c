@@ -10,7 +10,7 @@ static bool is_replaced(const char *path) {
 /* The loader searches by its caller's paths, so the call to it must be a jump, which build.py's flags make it. */
 void *dlopen(const char *path, int flags) {
   void *(*real)(const char *, int) = dlsym(RTLD_NEXT, "dlopen");
-  if (path && strstr(path, "/cuda/bindings/cyruntime.")) python_call("bindings", "redirect");
+  if (path && strstr(path, "/cuda/bindings/cyruntime.")) python_call("emulator.bindings", "redirect");
   if (!path || !is_replaced(path)) return real(path, flags);
   /* Other libraries may count on finding the real one loaded. */
   real(path, flags);

@@ -71,6 +71,7 @@ CUresult cuMemMap(CUdeviceptr start, size_t size, size_t offset, CUmemGenericAll
   if (!physical || offset || !granular(start) || !granular(size) || size > physical->size || start >> 48 ||
       !range_add((struct range){start, size, MAPPED, physical, physical->gpu}))
     return CUDA_ERROR_INVALID_VALUE;
+  known_set(start, size, !physical->share && computes_everything());
   physical->references++;
   physical->mapped_at = start, physical->mapped_size = size;
   if (physical->share) share_attach(physical->share, start, size, physical->kind == OWN);
@@ -86,6 +87,7 @@ CUresult cuMemUnmap(CUdeviceptr start, size_t size) {
     range = range_at(at);
     store_discard(at, range.size);
     range_remove(at);
+    buffers_remove((struct buffer){at, range.size});
     share_detach(at);
     struct physical *physical = range.owner;
     if (physical->mapped_at == at) physical->mapped_at = 0;

@@ -17,7 +17,20 @@ int submit_copy(uintptr_t to, uintptr_t from, size_t size, enum cudaMemcpyKind k
   if (!valid(to, size, both || kind == cudaMemcpyHostToDevice) ||
       !valid(from, size, both || kind == cudaMemcpyDeviceToHost))
     return refuse(cudaErrorInvalidValue, "bad_address", "copy", "%zu bytes do not lie in one allocation", size);
-  int code = submit(stream, (struct work){.kind = COPY, .to = to, .from = from, .size = size});
+  struct work work = {.kind = COPY, .to = to, .from = from, .size = size};
+  /* A withheld copy is still a node of a graph. */
+  if (on_device(from) && on_device(to) && claim_withholds()) work.size = 0;
+  if (on_device(from) && !on_device(to)) {
+    python_frames(work.owned = host_new(TEXT_SIZE));
+    work.place = work.owned;
+    /* An operator reads back what its kernels would have worked out. */
+    if (claim_has_withheld()) {
+      trace_unknown_read(work.place);
+      work.kind = FILL, work.width = 1, work.value = 0;
+    }
+  }
+  int code = submit(stream, work);
+  if (code) free(work.owned);
   if (!code && range_at(to).kind == PAGEABLE) finish(stream);
   return code;
 }
@@ -32,5 +45,6 @@ int submit_fill(uintptr_t to, uint64_t value, unsigned width, size_t count, cuda
   if (context_error() || !count) return context_error();
   if (count > SIZE_MAX / width || !valid(to, count * width, true))
     return refuse(cudaErrorInvalidValue, "bad_address", "fill", "%zu items do not lie in one allocation", count);
-  return submit(stream, (struct work){.kind = FILL, .to = to, .size = count * width, .value = value, .width = width});
+  size_t size = claim_withholds() ? 0 : count * width;
+  return submit(stream, (struct work){.kind = FILL, .to = to, .size = size, .value = value, .width = width});
 }

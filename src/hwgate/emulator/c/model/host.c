@@ -15,6 +15,12 @@ void budget_charge(size_t size) {
   over_budget(detail);
 }
 
+bool budget_allows(size_t size) {
+  LOCKED;
+  size_t share = gpu()->touch_budget / 4 * 3;
+  return touched <= share && size <= share - touched;
+}
+
 void budget_refund(size_t size) {
   LOCKED;
   touched -= size;

@@ -1,4 +1,4 @@
-/* Kernel launches: refused where hardware would refuse them, and otherwise only counted. */
+/* Kernel launches, which are refused where hardware would refuse them. */
 #include "model.h"
 
 /* A warp's registers come in units of 256, from one of the four parts of the register file. */
@@ -72,6 +72,26 @@ static int check(CUfunction kernel, const struct launch *launch, int bad_shape) 
   return check_cluster(kernel, launch->cluster, grid);
 }
 
+void doubt_from(uintptr_t address, cudaStream_t stream) {
+  LOCKED;
+  if (!address || !on_device(address)) return;
+  struct buffer buffer = buffer_at(address);
+  submit(stream, (struct work){.kind = DOUBT, .to = address, .size = buffer.start + buffer.size - address});
+}
+
+/* Compiled code does not say which of its arguments are pointers, nor which of those it writes through. */
+void doubt_arguments(CUfunction kernel, const struct launch *launch) {
+  for (unsigned index = 0; index < kernel->entry->parameter_count; index++) {
+    struct bytes argument = {launch->arguments[index], kernel->entry->parameter_sizes[index]};
+    for (size_t at = 0; at + 8 <= argument.size; at += 8) doubt_from(field(argument, at, 8), launch->stream);
+  }
+}
+
+static void leave_uncomputed(CUfunction kernel, const struct launch *launch) {
+  doubt_arguments(kernel, launch);
+  if (computes_everything()) trace_once("uncomputed", kernel->name, "a compiled kernel with no reference");
+}
+
 int submit_launch(const void *key, struct launch launch, int bad_shape) {
   LOCKED;
   CUfunction kernel;
@@ -91,7 +111,7 @@ int submit_launch(const void *key, struct launch launch, int bad_shape) {
     if (kernel_is_stub(kernel)) trace_name("stub", kernel->name);
   }
   trace_launch(kernel->name, &launch);
-  apply_effects(kernel, &launch);
+  if (!claim_withholds()) (kernel->effects ?: leave_uncomputed)(kernel, &launch);
   kernel->reported = true;
   return cudaSuccess;
 }

@@ -53,6 +53,8 @@ int device_allocate(void **out, size_t size) {
   if (code) return code;
   *out = reserve(whole_pages(size), PAGE);
   range_add((struct range){.start = (uintptr_t)*out, .size = size, .kind = DEVICE, .gpu = context_gpu()});
+  LOCKED;
+  known_set((uintptr_t)*out, size, computes_everything());
   return cudaSuccess;
 }
 
@@ -78,6 +80,7 @@ int release_now(void *pointer, enum kind kind) {
   if (range.kind != kind || range.start != (uintptr_t)pointer)
     return kind == REGISTERED ? cudaErrorHostMemoryNotRegistered : cudaErrorInvalidValue;
   range_remove(range.start);
+  buffers_remove((struct buffer){range.start, range.size});
   uint64_t share = share_detach(range.start);
   if (kind == DEVICE && share) share_delete(share);
   if (kind == DEVICE) device_return(range.gpu, range.size);

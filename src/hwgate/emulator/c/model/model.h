@@ -43,6 +43,8 @@ void unlock(int *held);
 unsigned unlock_all(void);
 void relock(unsigned depth);
 _Noreturn void stop(const char *reason);
+/* Otherwise only what steers the engine is computed. A process may change its mind. */
+bool computes_everything(void);
 
 /* trace.c */
 struct launch;
@@ -52,7 +54,11 @@ void trace_name(const char *event, const char *name);
 void trace_launch(const char *name, const struct launch *launch);
 /* A launch was accepted. One that is only captured counts as 0. */
 void trace_count(size_t launches);
-void trace_guess(void);
+/* Once for each event and name. `detail` may be null. */
+void trace_once(const char *event, const char *name, const char *detail);
+void trace_unknown_read(const char *place);
+size_t hwgate_unknown_reads(void);
+const char *hwgate_last_unknown_read(void);
 /* Ties the refusal that this thread just met, if it has this code, to the thread's last error. */
 void trace_hold(int code);
 /* The program is handed its last error: repeats that refusal if launches have been accepted since. */
@@ -71,6 +77,8 @@ void *host_new(size_t size);
 void *host_resize(void *old, size_t size);
 void budget_charge(size_t size);
 void budget_refund(size_t size);
+/* Whether computed values may take that much. A part of the budget is kept for what the program itself copies. */
+bool budget_allows(size_t size);
 
 /* machine.c */
 struct member {
@@ -135,21 +143,20 @@ void context_create(int index);
 int context_fail(int code);
 int context_error(void);
 
-/* known.c */
+/* known.c. It and store.c keep a table of pages, in two levels. */
+enum { PAGE = 64 << 10, LEAF = 1 << 28, LEAVES = 1 << 20 };
 void known_set(uintptr_t start, size_t size, bool known);
 /* How many of these bytes, from the first on, are all known or all unknown. */
 size_t known_run(uintptr_t start, size_t size, bool *known);
 bool known_any(uintptr_t start, size_t size);
+bool known_all(uintptr_t start, size_t size);
 
 /* store.c: the contents of device memory */
-enum { PAGE = 64 << 10 };
 void store_read(void *to, uintptr_t from, size_t size);
 void store_write(uintptr_t to, const void *from, size_t size);
 void store_fill(uintptr_t to, uint8_t value, size_t size);
 void store_copy(uintptr_t to, uintptr_t from, size_t size);
 void store_discard(uintptr_t start, size_t size);
-void store_hand(uintptr_t address);
-bool store_handed(uintptr_t address);
 
 /* ranges.c: the allocation table */
 enum kind { PAGEABLE, DEVICE, MAPPED, OPENED /* another process's */, PINNED, REGISTERED };
@@ -167,6 +174,16 @@ bool on_device(uintptr_t address);
 /* How many of these bytes lie in the allocation of the first. */
 size_t range_room(uintptr_t address, size_t size);
 bool range_holds(uintptr_t address, size_t size);
+
+/* buffers.c */
+struct buffer {
+  uintptr_t start;
+  size_t size;
+};
+void buffer_add(struct buffer buffer);
+void buffers_remove(struct buffer place);
+/* The tensor's storage, or else the whole allocation. Its size is 0 if the GPU cannot reach the address. */
+struct buffer buffer_at(uintptr_t address);
 
 /* parcel.c */
 void parcel_write(FILE *file, uintptr_t base, size_t offset, size_t size);
@@ -187,16 +204,35 @@ void share_publish(uintptr_t address, size_t size, bool with_bytes);
 /* Kernels reach shared memory through tables of pointers and multicast addresses, which cannot be followed. */
 void shares_doubt_own(void);
 
+/* contents.c. The bytes must lie in one allocation, of device or pinned memory. */
+/* Says whether every byte is known. */
+bool memory_load(void *to, uintptr_t from, size_t size);
+void memory_store(uintptr_t to, const void *from, size_t size, bool known);
+void memory_fill(uintptr_t to, uint64_t value, unsigned width, size_t size, bool known);
+/* The bytes stay, as a guess. A size past the allocation's end stops there. */
+void memory_doubt(uintptr_t start, size_t size);
+/* `place` is where the program asked for it. */
+void memory_copy(uintptr_t to, uintptr_t from, size_t size, const char *place);
+
+/* claim.c */
+bool hwgate_claimed(void);
+void hwgate_claim(void);
+/* How many effects were withheld. */
+unsigned hwgate_unclaim(void);
+/* Asked before each effect of a launch or a copy. */
+bool claim_withholds(void);
+bool claim_has_withheld(void);
+
 /* work.c: what a stream does, in its turn or when its graph is launched */
 struct mark {
   struct queue *queue; /* null for a place that has been passed */
   uint64_t place;
 };
 struct work {
-  /* DOUBT: a kernel may have written these bytes. HAND: the same, and a read that starts there gets zeros.
-   * KEEP: HAND leaves this address alone until it has been copied.
-   * CALL runs the program's function and LATER the emulator's. AFTER waits for a place in another stream. */
-  enum action { COPY, FILL, DOUBT, HAND, KEEP, CALL, LATER, AFTER, EXCHANGE, LAUNCH, TRAP } kind;
+  /* CALL runs the program's function and LATER the emulator's. AFTER waits for a place in another stream.
+   * The last three are what a launch does to memory, and no nodes of a graph. DOUBT: it may have written these
+   * bytes. COMPUTE works out its results under the lock, and OPERATOR does so in Python, without the lock. */
+  enum action { COPY, FILL, CALL, LATER, AFTER, EXCHANGE, LAUNCH, TRAP, DOUBT, COMPUTE, OPERATOR } kind;
   unsigned width;
   uintptr_t to, from;
   size_t size;
@@ -206,6 +242,7 @@ struct work {
       uint64_t value;     /* FILL repeats its low `width` bytes */
       const char *kernel; /* TRAP: its name, with its architecture in `value` */
     };
+    const char *place; /* COPY to the host */
     bool contained; /* LAUNCH: all that it writes is in the work that follows */
     cudaHostFn_t function;
     struct mark after;
@@ -219,9 +256,12 @@ int perform(const struct work *work);
 
 /* python.c */
 void python_frames(char text[TEXT_SIZE]);
-/* Calls a function of a module in hwgate.emulator, if the program can import that. */
+/* Calls a function of a module in hwgate, if the program can import that. */
 void python_call(const char *module, const char *function);
 void *python_follow_waits(void *nothing);
+/* Lets other Python threads run, if this one keeps them from it, until `python_resume` is given the result. */
+void *python_pause(void);
+void python_resume(void *paused);
 
 /* stall.c */
 struct waiter {
@@ -319,10 +359,6 @@ int submit_copy(uintptr_t to, uintptr_t from, size_t size, enum cudaMemcpyKind k
 int copy_now(uintptr_t to, uintptr_t from, size_t size, enum cudaMemcpyKind kind);
 int submit_fill(uintptr_t to, uint64_t value, unsigned width, size_t count, cudaStream_t stream);
 
-/* supply.c */
-const struct rule *rule_for(const struct entry *entry);
-void apply_effects(CUfunction kernel, const struct launch *launch);
-
 /* module.c */
 struct CUmod_st {
   const void *fatbin; /* read at first use, as CUDA's lazy loading does */
@@ -339,7 +375,9 @@ struct CUfunc_st {
   struct CUmod_st *module;
   struct CUfunc_st *next; /* in its module, if that was loaded at run time */
   const struct entry *entry;
-  const struct rule *rule;
+  /* Submits what an accepted launch does to memory. If null, `doubt_arguments` does. */
+  void (*effects)(CUfunction kernel, const struct launch *launch);
+  void *program; /* for `effects` */
   int dynamic_shared;
   bool large_clusters, reported;
   uint32_t loaded; /* a bit for each GPU */
@@ -374,5 +412,8 @@ struct launch {
 unsigned threads_by_registers(const struct entry *entry);
 unsigned resident_blocks(const struct entry *entry, unsigned threads, size_t dynamic);
 unsigned largest_cluster(bool portable);
+/* For a kernel that is not run: it may have written from this address to the end of its buffer. */
+void doubt_from(uintptr_t address, cudaStream_t stream);
+void doubt_arguments(CUfunction kernel, const struct launch *launch);
 /* The runtime and the driver give different codes for a bad shape. */
 int submit_launch(const void *key, struct launch launch, int bad_shape);

@@ -61,7 +61,6 @@ int kernel_bind(CUfunction kernel) {
     return refuse(cudaErrorSymbolNotFound, "no_image", kernel->name, "not in the image for sm_%u",
                   kernel->module->target.arch);
   kernel->dynamic_shared = DEFAULT_SHARED - MIN(kernel->entry->static_shared, (unsigned)DEFAULT_SHARED);
-  kernel->rule = rule_for(kernel->entry);
   return cudaSuccess;
 }
 

@@ -14,17 +14,13 @@ static void put(FILE *file, struct run run) {
 }
 
 void parcel_write(FILE *file, uintptr_t base, size_t offset, size_t size) {
-  bool handed = store_handed(base + offset), known;
+  bool known;
   struct run open = {0};
   for (size_t step; size; offset += step, size -= step) {
-    step = known_run(base + offset, size, &known);
-    struct run run = {.offset = offset, .form = REPEATED, .known = known};
-    if (known || !handed) {
-      store_read(buffer, base + offset, step = MIN(step, PAGE));
-      run.value = *buffer;
-      run.form = memcmp(buffer, buffer + 1, step - 1) ? BYTES : REPEATED;
-    }
-    run.size = step;
+    step = known_run(base + offset, MIN(size, PAGE), &known);
+    store_read(buffer, base + offset, step);
+    struct run run = {.offset = offset, .size = step, .value = *buffer, .known = known};
+    run.form = memcmp(buffer, buffer + 1, step - 1) ? BYTES : REPEATED;
     if (run.form == REPEATED && open.size && open.value == run.value && open.known == known) {
       open.size += step;
       continue;

@@ -40,6 +40,8 @@ const struct profile *gpu(void) {
   return &profile;
 }
 
+bool computes_everything(void) { return strcmp(getenv("HWGATE_EMULATOR_VALUES") ?: "", "steering"); }
+
 static void before_fork(void) { lock(); }
 static void after_fork(void) { unlock(NULL); }
 static void watch_forks(void) { pthread_atfork(before_fork, after_fork, after_fork); }

@@ -13,6 +13,9 @@ WEAK int PyFrame_GetLineNumber(void *frame);
 WEAK void *PyObject_GetAttrString(void *object, const char *name);
 WEAK const char *PyUnicode_AsUTF8(void *text);
 WEAK void PyErr_Clear(void);
+WEAK int PyGILState_Check(void);
+WEAK void *PyEval_SaveThread(void);
+WEAK void PyEval_RestoreThread(void *thread);
 WEAK void Py_DecRef(void *object);
 WEAK int PyRun_SimpleStringFlags(const char *code, void *flags);
 
@@ -42,7 +45,7 @@ void python_frames(char text[TEXT_SIZE]) {
     void *code = PyFrame_GetCode(frame);
     const char *path = text_of(code, "co_filename");
     size_t at = strlen(text);
-    if (!strstr(path, "/torch/") && !strstr(path, "/vllm/distributed/"))
+    if (!strstr(path, "/torch/") && !strstr(path, "/vllm/distributed/") && !strstr(path, "/hwgate/inside/values/"))
       snprintf(text + at, TEXT_SIZE - at, "%s%s:%d in %s", shown++ ? ", from " : "", folder_and_file(path),
                PyFrame_GetLineNumber(frame), text_of(code, "co_name"));
     Py_DecRef(code);
@@ -56,11 +59,16 @@ void python_frames(char text[TEXT_SIZE]) {
 void python_call(const char *module, const char *function) {
   if (!runs_python()) return;
   char code[TEXT_SIZE];
-  snprintf(code, sizeof code, "try: __import__('hwgate.emulator.%s', fromlist=['_']).%s()\nexcept ImportError: pass",
+  snprintf(code, sizeof code, "try: __import__('hwgate.%s', fromlist=['_']).%s()\nexcept ImportError: pass",
            module, function);
   int state = PyGILState_Ensure();
   PyRun_SimpleStringFlags(code, NULL);
   PyGILState_Release(state);
 }
 
-void *python_follow_waits(UNUSED void *nothing) { return python_call("waits", "follow"), NULL; }
+void *python_follow_waits(UNUSED void *nothing) { return python_call("emulator.waits", "follow"), NULL; }
+void *python_pause(void) { return runs_python() && PyGILState_Check() ? PyEval_SaveThread() : NULL; }
+
+void python_resume(void *paused) {
+  if (paused) PyEval_RestoreThread(paused);
+}

@@ -23,7 +23,7 @@ bool queues_busy(void) { return backlog; }
 static bool attempt(const struct work *work) {
   if (work->kind == AFTER) return mark_passed(work->after);
   if (work->kind == EXCHANGE && !work->step((void *)work->to)) return false;
-  unsigned depth = work->kind == CALL ? unlock_all() : 0;
+  unsigned depth = work->kind == CALL || work->kind == OPERATOR ? unlock_all() : 0;
   perform(work);
   if (depth) relock(depth);
   free(work->owned);
@@ -91,7 +91,9 @@ void await(bool (*ready)(void *), void *subject, unsigned gpus) {
   while (!ready(subject)) {
     uint32_t rung = settled;
     unsigned depth = unlock_all();
+    void *paused = python_pause();
     bell_wait(&settled, rung);
+    python_resume(paused);
     relock(depth);
   }
   stall_leave(&waiter);

@@ -3,22 +3,18 @@
  * Callers hold the lock. */
 #include "model.h"
 
-/* Torch's allocator starts every tensor on a multiple of BLOCK. */
-enum { BLOCK = 512, LEAF_SHIFT = 28, LEAF_PAGES = (1 << LEAF_SHIFT) / PAGE, ADDRESS_BITS = 48 };
-
 struct page {
   uint8_t *data; /* null while every byte equals `fill` */
   uint8_t fill;
-  uint8_t handed[PAGE / BLOCK / 8]; /* blocks that a kernel was given after they were last written */
 };
 
 static struct page **leaves;
 
 static struct page *page_at(uintptr_t address, bool create) {
-  if (!leaves) leaves = host_new(sizeof *leaves << (ADDRESS_BITS - LEAF_SHIFT));
-  struct page **leaf = &leaves[address >> LEAF_SHIFT];
-  if (!*leaf && create) *leaf = host_new(LEAF_PAGES * sizeof **leaf);
-  return *leaf ? *leaf + address / PAGE % LEAF_PAGES : NULL;
+  if (!leaves) leaves = host_new(sizeof *leaves * LEAVES);
+  struct page **leaf = &leaves[address / LEAF];
+  if (!*leaf && create) *leaf = host_new(LEAF / PAGE * sizeof **leaf);
+  return *leaf ? *leaf + address % LEAF / PAGE : NULL;
 }
 
 static size_t in_page(uintptr_t address, size_t size) { return MIN(size, PAGE - address % PAGE); }
@@ -31,36 +27,29 @@ static uint8_t *commit(struct page *page) {
   return page->data;
 }
 
-static void take_back(struct page *page, size_t offset, size_t size) {
-  for (size_t block = offset / BLOCK; block * BLOCK < offset + size; block++)
-    page->handed[block / 8] &= ~(1 << block % 8);
-}
-
 void store_fill(uintptr_t to, uint8_t value, size_t size) {
   for (size_t step; (step = in_page(to, size)); to += step, size -= step) {
     struct page *page = page_at(to, value);
-    if (!page) continue;
+    if (!page || (!page->data && page->fill == value)) continue;
     if (step == PAGE) {
       if (page->data) budget_refund(PAGE);
       free(page->data);
       *page = (struct page){.fill = value};
       continue;
     }
-    if (page->data || page->fill != value) memset(commit(page) + to % PAGE, value, step);
-    take_back(page, to % PAGE, step);
+    memset(commit(page) + to % PAGE, value, step);
   }
 }
 
 void store_write(uintptr_t to, const void *source, size_t size) {
   const uint8_t *from = source;
   for (size_t step; (step = in_page(to, size)); to += step, from += step, size -= step) {
-    if (!memcmp(from, from + 1, step - 1)) {
+    if (*from == from[step - 1] && !memcmp(from, from + 1, step - 1)) {
       store_fill(to, *from, step);
       continue;
     }
     struct page *page = page_at(to, true);
     memmove(commit(page) + to % PAGE, from, step);
-    take_back(page, to % PAGE, step);
   }
 }
 
@@ -91,15 +80,4 @@ void store_copy(uintptr_t to, uintptr_t from, size_t size) {
 void store_discard(uintptr_t start, size_t size) {
   store_fill(start, 0, size);
   known_set(start, size, false);
-}
-
-void store_hand(uintptr_t address) {
-  size_t block = address % PAGE / BLOCK;
-  page_at(address, true)->handed[block / 8] |= 1 << block % 8;
-}
-
-bool store_handed(uintptr_t address) {
-  const struct page *page = page_at(address, false);
-  size_t block = address % PAGE / BLOCK;
-  return page && page->handed[block / 8] >> block % 8 & 1;
 }

@@ -125,7 +125,7 @@ static void graph_append(cudaGraph_t graph, struct work work) {
     graph->work = host_resize(graph->work, (graph->capacity = graph->capacity * 2 + 16) * sizeof work);
   work.owned = NULL;
   graph->work[graph->count++] = work;
-  graph->nodes += work.kind != HAND && work.kind != DOUBT && work.kind != KEEP;
+  graph->nodes += work.kind < DOUBT;
   if (work.kind == LAUNCH || work.kind == TRAP) trace_count(0);
 }
 
@@ -142,7 +142,7 @@ int submit(cudaStream_t handle, struct work work) {
     if (work.kind == LAUNCH) trace_count(1);
     bool held_up = stream_end(stream).queue;
     if (work.kind == EXCHANGE && work.previous) queue_follow(&stream->queue, *work.previous);
-    if (work.kind != TRAP && (held_up || work.kind != CALL)) {
+    if (work.kind != TRAP && (held_up || (work.kind != CALL && work.kind != OPERATOR))) {
       queue_add(&stream->queue, work);
       if (work.kind == EXCHANGE && work.previous) *work.previous = queue_end(&stream->queue);
       return cudaSuccess;

@@ -6,7 +6,8 @@
 
 enum { MAX_TEXT = 2000 };
 
-static size_t uncounted;
+static size_t uncounted, unknown_reads;
+static char last_unknown_read[TEXT_SIZE];
 static size_t accepted; /* launches, with those that were only captured */
 /* What has been written since the last launch. The next launch is then written at once, which keeps the order. */
 static enum { NOTHING, GUESS, REFUSAL } newest;
@@ -84,20 +85,46 @@ void trace_count(size_t launches) {
   fresh.code = 0;
 }
 
-void trace_guess(void) {
-  LOCKED;
-  if (newest == GUESS) return;
-  trace_flush();
-  trace_name("supplied", "zeros");
-  newest = GUESS;
-}
-
 void trace_name(const char *event, const char *name) {
   LOCKED;
   struct line *line = begin(event);
   add_text(line, "name", name);
   finish(line);
 }
+
+void trace_once(const char *event, const char *name, const char *detail) {
+  static struct seen {
+    struct seen *next;
+    char *event, *name;
+  } *buckets[256];
+  LOCKED;
+  uint8_t hash = 0;
+  for (const char *c = name; *c; c++) hash = hash * 31 + *c;
+  for (struct seen *seen = buckets[hash]; seen; seen = seen->next)
+    if (!strcmp(seen->name, name) && !strcmp(seen->event, event)) return;
+  struct seen *seen = malloc(sizeof *seen);
+  if (!seen || !(seen->event = strdup(event)) || !(seen->name = strdup(name)))
+    over_budget("the host refused an allocation");
+  seen->next = buckets[hash], buckets[hash] = seen;
+  struct line *line = begin(event);
+  add_text(line, "name", name);
+  if (detail) add_text(line, "detail", detail);
+  finish(line);
+}
+
+void trace_unknown_read(const char *place) {
+  LOCKED;
+  unknown_reads++;
+  place = place && *place ? place : "the host";
+  if (newest == GUESS && !strcmp(place, last_unknown_read)) return;
+  snprintf(last_unknown_read, sizeof last_unknown_read, "%s", place);
+  trace_flush();
+  trace_name("unknown_read", place);
+  newest = GUESS;
+}
+
+size_t hwgate_unknown_reads(void) { return unknown_reads; }
+const char *hwgate_last_unknown_read(void) { return last_unknown_read; }
 
 void trace_launch(const char *name, const struct launch *launch) {
   if (!gpu()->trace_launches) return;

@@ -85,6 +85,8 @@ static void move(uintptr_t to, uintptr_t from, size_t size) {
   perform(&(struct work){.kind = COPY, .to = to, .from = from, .size = size});
 }
 
+enum { SMALL_GUESS = 1024 };
+
 static struct note pack(const struct call *call) {
   struct note note = call->note;
   size_t size = input_size(call);
@@ -92,7 +94,8 @@ static struct note pack(const struct call *call) {
   if (!size) return note;
   if (!on_device(from)) move(from = spare_take(size), call->from, size);
   share_refresh(from, size);
-  if (known_any(from, size) || !store_handed(from)) {
+  /* Small guesses, such as tokens, are worth passing on. Activations are not. */
+  if (known_any(from, size) || size <= SMALL_GUESS) {
     FILE *file = open_parcel(note.parcel = machine_new_id(), "wbe");
     parcel_write(file, from, 0, size);
     if (fclose(file)) machine_lost();
@@ -130,7 +133,7 @@ static void deliver(const struct call *call, const struct note *notes) {
   for (int rank = 0; rank < ranks; rank++) parcels += notes[rank].parcel != 0;
   if (reduces(call->note) && (parcels < ranks || (call->note.type >= E4M3 && ranks > 1))) parcels = 0;
   if (!size || (!parcels && on_device(call->to))) {
-    if (size) perform(&(struct work){.kind = HAND, .to = call->to, .size = size});
+    if (size) memory_fill(call->to, 0, 1, size, false);
     return;
   }
   uintptr_t result = spare_take(size);
