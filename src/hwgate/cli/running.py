@@ -75,13 +75,17 @@ def suites_command(
     arguments: PytestArguments = None,
     engine: DefaultEngine = None,
     shard: ShardOption = None,
+    gpu: str | None = Option(
+        None, metavar="G", help="Run your own tests, which you name, on this emulated GPU: sm86 or a product."
+    ),
+    gpu_count: GpuCount = 1,
     as_json: Json = False,
 ) -> None:
-    """Run the test suites in an engine, and exit with pytest's status."""
+    """Run the test suites or your own tests in an engine, and exit with pytest's status."""
     from hwgate.commands.test import run_tests
 
     part, listener = Shard.parse(shard) if shard else None, progress.say if as_json else None
-    run = run_tests(engine_or_default(engine), arguments or [], settings, part, listener)
+    run = run_tests(engine_or_default(engine), arguments or [], settings, part, listener, gpu, gpu_count)
     if as_json:
         print_json(run)
     if run["error"]:

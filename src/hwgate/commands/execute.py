@@ -7,11 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from hwgate import runners
-from hwgate.core.request import HOST
+from hwgate.commands.emulated import account, choose_gpu
 from hwgate.core.settings import Settings
-from hwgate.device import find_gpu
 from hwgate.emulator import trace
-from hwgate.emulator.activate import check_count
 from hwgate.engines import open_engine
 from hwgate.errors import Inconclusive, InputError
 from hwgate.system import progress
@@ -28,10 +26,7 @@ def execute(
     count: int = 1,
 ) -> int:
     """The command's status. It runs in the caller's folder, under a boot's limits, since it may be one."""
-    if gpu_name and gpu_name.strip().lower() == HOST:
-        gpu_name, settings = None, replace(settings, gpus=settings.gpus or "all")
-    gpu = None if gpu_name is None else find_gpu(gpu_name)
-    check_count(count, gpu)
+    gpu, settings = choose_gpu(gpu_name, count, settings)
     if keep_trace and not gpu:
         raise InputError("--trace records an emulated GPU. Add --gpu, such as --gpu sm86.")
     if keep_trace and not os.access(keep_trace.absolute().parent, os.W_OK):
@@ -62,10 +57,8 @@ def execute(
             (space / runners.TRACE_FILE).touch()
             shutil.copyfile(space / runners.TRACE_FILE, keep_trace)
     if gpu:
-        cards = f"{count} x {gpu.label}, {gpu.link}" if count > 1 else gpu.label
-        progress.say(f"Emulated {cards}: {traced.launches} launches checked, nothing computed.")
-        for refusal in traced.refusals[-5:]:
-            progress.say(f"  refused: {refusal}")
+        for line in account(gpu, count, traced):
+            progress.say(line)
     if doubt := traced.doubt or outcome.limit:
         raise Inconclusive(f"inconclusive: {doubt}")
     if traced.stall:

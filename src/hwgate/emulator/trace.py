@@ -138,7 +138,7 @@ class Trace:
         return f"the emulator does not model {', '.join(self.unmodelled[:5])}" if self.unmodelled else None
 
 
-def read(path: Path, pid: int | None = None) -> Trace:
+def read(path: Path, pid: int | None = None, start: int = 0) -> Trace:
     """The trace of all processes, or of one. A program that never used the GPU leaves an empty one."""
     launches, guessed, last = 0, False, None
     stalls: list[Stall] = []
@@ -146,6 +146,7 @@ def read(path: Path, pid: int | None = None) -> Trace:
     names: dict[str, dict[str, str]] = defaultdict(dict)
     try:
         with path.open("rb") as file:
+            file.seek(start)
             while line := file.readline(MAX_LINE):
                 match json.loads(line):
                     case {"format": version} if version != FORMAT:

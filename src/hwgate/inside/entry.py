@@ -48,6 +48,9 @@ def prepare(plan: dict[str, Any], space: Path) -> None:
         device, trace = Device(**plan["emulate"]), Path(plan["trace"])
         launches, count = plan["trace_launches"], plan["gpu_count"]
         os.environ.update(emulation.environment(device, trace, os.environ, launches=launches, count=count))
+        # Through the environment it reaches a pytest that a script or a Makefile starts.
+        plugins = [os.environ.get("PYTEST_PLUGINS"), "hwgate.inside.own_tests.plugin"]
+        os.environ["PYTEST_PLUGINS"] = ",".join(filter(None, plugins))
 
 
 def main() -> int:

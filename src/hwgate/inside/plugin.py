@@ -16,7 +16,7 @@ from hwgate.core.settings import QUIET_ENGINE
 from hwgate.errors import InputError, Unavailable
 from hwgate.inside.expectations import OBSERVED, Expectations
 from hwgate.inside.selection import Selection
-from hwgate.locations import SUITES
+from hwgate.locations import DATA, SUITES
 
 pytest_plugins = ["hwgate.inside.fixtures", "hwgate.inside.boot.fixtures"]
 
@@ -65,7 +65,7 @@ def pytest_configure(config: pytest.Config) -> None:
         raise pytest.UsageError(str(error)) from None
     config.pluginmanager.register(Expectations(cases, version, Version(release) if release else None))
     if (path := config.getoption("hwgate_notes")) and not hasattr(config, "workerinput"):
-        config.pluginmanager.register(NoteWriter(path))
+        config.pluginmanager.register(NoteWriter(path, config.rootpath))
 
 
 def pytest_report_header() -> str | None:
@@ -109,13 +109,16 @@ def observe(request: pytest.FixtureRequest) -> Callable[..., None]:
 class NoteWriter:
     """Writes each test's note as it ends, so that a later crash of the process loses none."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, root: Path) -> None:
         self.path = path
+        # Readers take a relative file to be in the kit's folder.
+        self.root = Path() if root == DATA else root
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if note := getattr(report, "hwgate", None):
             outcome = "xfailed" if hasattr(report, "wasxfail") else report.outcome
-            facts = {"outcome": outcome, "file": report.location[0], "seconds": round(report.duration, 3)}
+            file = str(self.root / report.location[0])
+            facts = {"outcome": outcome, "file": file, "seconds": round(report.duration, 3)}
             facts["unavailable"] = getattr(report, "unavailable", False)
             self._append(note | facts | ({"detail": report.longreprtext[-8000:]} if report.failed else {}))
 

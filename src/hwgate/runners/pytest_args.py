@@ -24,6 +24,7 @@ class PytestArgs:
     writes: tuple[Path, ...]
     markers: str
     """The -m expression, if any."""
+    names_tests: bool
 
 
 def relocate(arguments: Sequence[str], folders: Sequence[Path] = ()) -> PytestArgs:
@@ -62,7 +63,7 @@ def relocate(arguments: Sequence[str], folders: Sequence[Path] = ()) -> PytestAr
     elif any(_has_workloads(folder) for folder in folders if folder in (Path(a).resolve() for a in named)):
         # Such records have no test in their own folder.
         argv.insert(0, str(SUITES / "recorded"))
-    return PytestArgs(tuple(argv), tuple(reads), tuple(writes), markers)
+    return PytestArgs(tuple(argv), tuple(reads), tuple(writes), markers, bool(named))
 
 
 def _has_workloads(folder: Path) -> bool:

@@ -1,13 +1,16 @@
-"""Runs the suites inside an engine."""
+"""Runs pytest inside an engine: the suites, or a user's own tests on an emulated GPU."""
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from hwgate import runners
 from hwgate.core.engine import Engine
 from hwgate.core.settings import Settings
+from hwgate.device import Device
+from hwgate.emulator import trace
 from hwgate.errors import InputError
 from hwgate.locations import DATA, SUITES
 from hwgate.runners.pytest_args import PytestArgs, relocate
@@ -24,19 +27,14 @@ class SuiteRun:
     outcome: runners.JobOutcome
     notes: tuple[dict[str, Any], ...]
     """For each test: `test`, `outcome`, `kind` (see inside/assessment.py), `text` and what it observed."""
+    traced: trace.Trace = field(default_factory=trace.Trace)
 
 
 def run_suites(
     engine: Engine, arguments: Sequence[str], settings: Settings, listener: Listener | None = None
 ) -> SuiteRun:
     args = relocate(arguments, settings.case_folders)
-    for folder in args.writes:
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(
-                f"cannot create {folder}: {error.strerror}. Write the output elsewhere."
-            ) from None
+    _make_folders(args.writes)
     with runners.new_space() as space:
         notes = space / "notes.jsonl"
         (space / "pytest.ini").write_text("[pytest]\n")
@@ -65,9 +63,48 @@ def run_suites(
             expected_memory=confinement.BOOT_NEEDS + GIB if _is_one_emulated_run(args) else None,
         )
         outcome = runners.run(engine, job, settings, space)
-        # A line that a kill cut short has no newline.
-        lines = notes.read_text("utf-8").split("\n")[:-1] if notes.exists() else []
-    return SuiteRun(outcome, tuple(map(json.loads, lines)))
+        return SuiteRun(outcome, _read_notes(notes))
+
+
+def run_own_tests(
+    engine: Engine, args: PytestArgs, settings: Settings, gpu: Device, count: int, listener: Listener | None
+) -> SuiteRun:
+    """They run in the caller's folder, with their own configuration and conftest.py files."""
+    _make_folders(args.writes)
+    with runners.new_space() as space:
+        notes = space / "notes.jsonl"
+        # pytest's default mode would put a checkout of vLLM ahead of the engine.
+        argv = ["python", "-m", "pytest", "--import-mode=append", "-p", "hwgate.inside.plugin"]
+        argv += [f"--hwgate-notes={notes}", *(f"--hwgate-cases={each}" for each in settings.case_folders)]
+        job = runners.Job(
+            [*argv, *args.argv],
+            SUITE_SECONDS,
+            boots=True,
+            env={"PYTHONSAFEPATH": "1"},
+            cwd=Path.cwd(),
+            reads=args.reads,
+            writes=[Path.cwd(), *args.writes],
+            gpu=gpu,
+            gpu_count=count,
+            listener=listener,
+        )
+        outcome = runners.run(engine, job, settings, space)
+        return SuiteRun(outcome, _read_notes(notes), trace.read(space / runners.TRACE_FILE))
+
+
+def _make_folders(folders: Sequence[Path]) -> None:
+    for folder in folders:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(
+                f"cannot create {folder}: {error.strerror}. Write the output elsewhere."
+            ) from None
+
+
+def _read_notes(path: Path) -> tuple[dict[str, Any], ...]:
+    # A line that a kill cut short has no newline.
+    return tuple(map(json.loads, path.read_text("utf-8").split("\n")[:-1] if path.exists() else []))
 
 
 def _may_boot(expression: str) -> bool:

@@ -121,4 +121,6 @@ def _unexplained(status: int, entries: list[Entry]) -> str:
     """A crash, or a failure of a test that has no tier, leaves no entry."""
     if status in (0, NO_TESTS) or (status == 1 and any(entry.state in FAULTY for entry in entries)):
         return ""
+    if status == 3 and any(entry.state is EntryState.INCONCLUSIVE for entry in entries):
+        return ""
     return f"pytest ended with status {str(status)[:20]}, so tests may be missing; the job's log says why"
