@@ -4,13 +4,14 @@ import sys
 
 from hwgate.errors import HwgateError
 from hwgate.system import progress
-from sweeps import boots, builds, changes, evidence, imports, memory, releases, reports
+from sweeps import boots, builds, changes, evidence, faults, imports, memory, releases, reports
 
 SWEEPS = {
     "boots": boots.main,
     "builds": builds.main,
     "changes": changes.main,
     "evidence": evidence.main,
+    "faults": faults.main,
     "imports": imports.main,
     "memory": memory.main,
     "reports": reports.main,

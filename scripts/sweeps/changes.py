@@ -63,15 +63,21 @@ def new_clone(release: str) -> Iterator[Path]:
         yield folder
 
 
+def edited(source: str, line: int, old: str, new: str) -> str:
+    lines = source.split("\n")
+    if lines[line - 1].count(old) != 1:
+        raise InputError(
+            f"line {line} should hold {old!r} once: {lines[line - 1]}. Correct the sweep's list."
+        )
+    lines[line - 1] = lines[line - 1].replace(old, new)
+    return "\n".join(lines)
+
+
 @contextlib.contextmanager
 def applied(change: Seeded, clone: Path) -> Iterator[None]:
     path = clone / "vllm" / change.file
     before = path.read_text("utf-8")
-    lines = before.split("\n")
-    if lines[change.line - 1].count(change.old) != 1:
-        raise InputError(f"line {change.line} of {change.file} lacks {change.old!r}. Correct changes.toml.")
-    lines[change.line - 1] = lines[change.line - 1].replace(change.old, change.new)
-    path.write_text("\n".join(lines), "utf-8")
+    path.write_text(edited(before, change.line, change.old, change.new), "utf-8")
     try:
         yield
     finally:
