@@ -77,7 +77,7 @@ class Judge:
         elif doubt := self.watch.doubt_since(began) or self._inherited(item, used):
             _set_inconclusive(reports, item, f"{doubt}; the GPU also failed ({fatal})" if fatal else doubt)
         else:
-            _set_failure(reports[-2], fatal and str(fatal))
+            _set_failure(reports[-2], str(fatal) if fatal else None)
         if fatal:
             self.dead = f"{item.nodeid} left the GPU unusable in this process ({fatal})"
         for report in reports:
