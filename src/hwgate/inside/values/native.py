@@ -1,0 +1,37 @@
+"""The compiled operators of vLLM and its libraries. A reference stands in for one, or its results are unknown."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+
+from hwgate.inside.values import device, operators, references, schemas
+from hwgate.inside.values.task import Method
+
+
+def wanted(name: str, schema: Any) -> bool:
+    """Not what is written in Python or calls NCCL: the work beneath it is followed instead."""
+    space, _, operator = name.partition("::")
+    if f"{space}/{operator}/CUDA" in torch.library._impls:
+        return False
+    if references.find(schema.name):
+        return True
+    of_engine = space.startswith("_") and not space.startswith("_c10d")
+    writes = schemas.mutable(schema) or schemas.returns_tensors(schema)
+    return bool(of_engine and writes and torch._C._dispatch_has_kernel_for_dispatch_key(name, "CUDA"))
+
+
+def handler(_: str, schema: Any) -> schemas.Handler:
+    bind, mutable = schemas.binder(schema, defaults=True), schemas.mutable(schema)
+    if reference := references.find(schema.name):
+        method = wary = operators.method_of(schema.name, reference, schemas.names(schema), mutable)
+    else:
+        method = Method(schema.name, None, (), updates=mutable)
+        # Some schemas leave out an argument that is written. Where values decide a verdict, none is trusted.
+        wary = Method(schema.name, None, (), updates=schemas.names(schema))
+
+    def handle(real: Callable[..., Any], arguments: Sequence[Any], options: Mapping[str, Any]) -> Any:
+        chosen = wary if device.computes_everything() else method
+        return operators.perform(chosen, lambda: real(*arguments, **options), bind(arguments, options))
+
+    return handle
