@@ -15,10 +15,9 @@ def start() -> None:
 
 
 def _install(_: ModuleType) -> None:
-    from hwgate.inside.values import dispatch, kernels, references
+    from hwgate.inside.values import dispatch, references
 
     dispatch.install()
-    kernels.install()
     references.install()
 
 
