@@ -151,7 +151,7 @@ def steers():
 def parts_of_a_cache():
     cache, blocks = torch.zeros(1 << 20, 4096, device="cuda", dtype=torch.int8), torch.tensor([7, -1]).cuda()
     cache[blocks] = 3
-    return [cache[blocks].sum().item(), device.is_known(cache[blocks]), device.is_known(cache.sum())]
+    return [cache[blocks].sum().item(), device.is_known(cache[blocks]), device.is_known(cache.max())]
 
 
 def bad_index():

@@ -8,12 +8,13 @@ from typing import Any
 import torch
 from torch._C._dynamo import eval_frame
 
-from hwgate.inside.values import native, operators, torch_operators
-from hwgate.inside.values.device import library
+from hwgate.inside.values import native, operators, schemas, torch_operators
+from hwgate.inside.values.device import library, record
 
 # Dropping a library takes back what it registered.
 _libraries: dict[str, Any] = {}
 _seen: set[str] = set()
+_FROM_KERNEL = "_hwgate_from_kernel"
 
 
 def install() -> None:
@@ -37,15 +38,33 @@ def _consider(name: str) -> None:
         _override(name, schema, kind.handler)
 
 
-def _override(name: str, schema: Any, make_handler: Callable[[str, Any], Callable[..., Any]]) -> None:
+def _override(name: str, schema: Any, make_handler: Callable[[str, Any], schemas.Handler]) -> None:
     call, claimed = torch.library.get_kernel(name, "CUDA").call_boxed, library().hwgate_claimed
     handler = functools.cache(lambda: make_handler(name, schema))
+    tensor_places = functools.cache(lambda: schemas.tensor_places(schema))
 
-    def kernel(keys: Any, /, *arguments: Any, **options: Any) -> Any:
-        if claimed():
+    def real(keys: Any, /, *arguments: Any, **options: Any) -> Any:
+        try:
             return call(keys, *arguments, **options)
-        with torch._C.DisableTorchFunction():
-            return handler()(functools.partial(call, keys), arguments, options)
+        except Exception as error:
+            vars(error)[_FROM_KERNEL] = True
+            raise
+
+    def kernel(keys: Any, /, *given: Any, **options: Any) -> Any:
+        try:
+            with torch._C.DisableTorchFunction():
+                arguments = schemas.wrap_numbers(given, tensor_places())
+                if claimed():
+                    return real(keys, *arguments, **options)
+                return handler()(functools.partial(real, keys), arguments, options)
+        except Exception as error:
+            # Verdicts go by who raised an error. The kernel's must look as it would without these frames,
+            # and any other must not pass for the engine's.
+            if _FROM_KERNEL in vars(error):
+                error.__traceback__ = None
+            else:
+                record("unmodelled", f"this call of {name} ({type(error).__name__}: {error})"[:300])
+            raise
 
     _hide_from_dynamo(kernel)
     space, _, operator = name.partition("::")

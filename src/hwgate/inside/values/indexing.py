@@ -40,8 +40,8 @@ def handler(method: Method, bind: Callable[..., dict[str, Any]]) -> schemas.Hand
         tensor, indices = bound["self"], bound.get("indices", ())
         fills = "values" in bound and bound["values"].numel() == 1 and len(indices) == 1
         # The real operator would count a mask's elements on the host, where they are not computed.
-        if any(map(_is_mask, indices)) and not (fills and not bound.get("accumulate")):
-            _check_masks(tensor, indices)
+        counts = any(map(_is_mask, indices)) and not (fills and not bound.get("accumulate"))
+        if counts and _masks_fit(tensor, indices):
             indices = [part for it in indices for part in (it.nonzero().unbind(1) if _is_mask(it) else [it])]
             arguments, bound["indices"] = (tensor, indices, *arguments[2:]), indices
         leading = not bound.get("dim") and not any(index is None or _is_mask(index) for index in indices)
@@ -56,10 +56,11 @@ def _is_mask(index: Any) -> bool:
     return index is not None and index.dtype in (torch.bool, torch.uint8)
 
 
-def _check_masks(tensor: Any, indices: Sequence[Any]) -> None:
+def _masks_fit(tensor: Any, indices: Sequence[Any]) -> bool:
     axis = 0
     for index in indices:
         width = index.dim() if _is_mask(index) else 1
         if _is_mask(index) and index.shape != tensor.shape[axis : axis + width]:
-            raise IndexError(f"a mask of shape {list(index.shape)} does not fit {list(tensor.shape)} at {axis}")
+            return False
         axis += width
+    return True
