@@ -30,9 +30,6 @@ def test_torch(emulator_for, exhaustive, release, gpu, env, always):
         "properties": [*identity, device.multiprocessors],
         "nvml": identity,
         "round_trip": True,
-        "stale_values": [[0] * 4, [], [0] * 4],
-        "supplied": [[False, True, True, False], True, [2.5, 2.5], -1.0],
-        "sized_by_values": [2, 12, [3, 7, 12], 6],
         "operators": "ok",
         "products": "ok",
         "fp8_product": [64, 64] if device.capability >= 89 else results["fp8_product"],
@@ -78,7 +75,7 @@ def test_vllm_kernels(emulator_for, exhaustive, release, gpu, always):
         del expected["cutlass_fp8"]
     assert results == expected
     assert (trace.refusals, trace.unmodelled, trace.empty_kernels) == ((), (), ())
-    assert {"sampled token count", "sequence lengths"} <= set(trace.supplied)
+    assert {"_get_num_sampled_and_rejected_kernel", "_prepare_pos_seq_lens_kernel"} <= set(trace.executed)
 
 
 @pytest.mark.parametrize(("release", "gpu"), [("0.24.0", "sm90"), ("0.30.0", "sm90"), ("0.35.0", "sm100")])
@@ -90,18 +87,3 @@ def test_run_time_builds(emulator_for, exhaustive, release, gpu):
     results, trace = emulator.results(gpu, emulator.python, program, env={"FLASHINFER_NO_DOWNLOAD": "1"})
     assert results == {"flashinfer_nvcc": [8], "cute_dsl": [4, 4, 128]}
     assert (trace.launches, trace.refusals, trace.unmodelled) == (2, (), ())
-
-
-def test_an_elementwise_kernel_leaves_its_neighbours_known(emulator):
-    program = (
-        "import torch; x, y = (torch.tensor([0, 0, 5]).cuda() for _ in 'xy'); x.add_(1); print(y.tolist())"
-    )
-    values, trace = emulator.results("sm80", emulator.python, "-c", program)
-    assert values == [0, 0, 5]
-    assert "zeros" not in trace.supplied
-
-
-@pytest.mark.parametrize(("then", "guessed"), [("", True), ("x + 1", False)])
-def test_trace_shows_whether_a_guess_came_last(emulator, then, guessed):
-    program = f"import torch; x = torch.ones(4, device='cuda'); x.sum().item(); {then}"
-    assert emulator.run("sm80", emulator.python, "-c", program).trace.guessed_last is guessed

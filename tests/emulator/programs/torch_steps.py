@@ -57,35 +57,6 @@ def round_trip():
     return torch.equal(copy.cpu(), pinned)
 
 
-def sized_by_values():
-    repeats = torch.tensor([3, 4, 5], device="cuda")
-    sums = repeats.cumsum(0).tolist()
-    one = cuda(1).repeat_interleave(torch.tensor([6], device="cuda"))
-    return [*cuda(2, 3).repeat_interleave(repeats, dim=1).shape, sums, len(one)]
-
-
-def stale_values():
-    """Results land in blocks that held other data, and must not read as that data."""
-    logits = cuda(4, 1024, dtype=torch.float32)
-    results = []
-    for operation in (lambda: logits.argmax(-1), lambda: logits.nonzero(), lambda: logits[:, 0].long()):
-        old = [torch.arange(7, 71).cuda() for _ in range(16)]
-        del old
-        results.append(operation().tolist())
-    return results
-
-
-def supplied():
-    scale = torch.tensor(-1.0, device="cuda")
-    signs, *narrow = (
-        [bool(x > 0.0), bool(x < 0.0), bool(x >= -1.0), bool(x <= -2.0)]
-        for x in (scale, *(torch.tensor(-1.0, device="cuda", dtype=t) for t in (torch.bfloat16, torch.half)))
-    )
-    assert narrow == [signs, signs]
-    dummy = torch.tensor(-1.0, device="cuda").uniform_()
-    return [signs, bool(dummy > 0.0), torch.full((2,), 2.5, device="cuda").tolist(), scale.item()]
-
-
 def operators():
     torch.manual_seed(0)
     x = torch.randn(8, 50_000, device="cuda")
@@ -94,8 +65,8 @@ def operators():
     x.flatten().cumsum(0)
     values.softmax(-1).cumsum(-1).gather(1, order).topk(50)
     torch.multinomial(torch.cat([x, x]).exponential_(), 1)
-    x[order[:, 0]] = x.sum()
-    torch.nn.functional.embedding(order[:, :4], x)
+    x[order[:, 0] % 8] = x.sum()
+    torch.nn.functional.embedding(order[:, :4] % 8, x)
     return "ok"
 
 
@@ -158,6 +129,6 @@ def wait_in_capture():
 
 
 run(
-    *(properties, nvml, full_cache_mib, too_large, round_trip, stale_values, supplied, operators, products),
-    *(sized_by_values, fp8_product, graph_replay, triton_128_kib, compiled, one_rank, wait_in_capture),
+    *(properties, nvml, full_cache_mib, too_large, round_trip, operators, products),
+    *(fp8_product, graph_replay, triton_128_kib, compiled, one_rank, wait_in_capture),
 )

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import random
+import traceback
 
 import torch
 from steps import run
@@ -34,25 +35,50 @@ def assigned(x, index, value):
 # Each takes a 96 x 64 matrix of floats and 12 indices.
 OPERATORS = {
     "arithmetic": lambda x, i: (2 - x) * x[0] / 3 + x.t().contiguous().t().abs().sqrt() ** 2,
-    "promotion": lambda x, i: (x.half() * 2.5, i / 2, i + True, i.int() // -3, x.bfloat16() + torch.tensor(2.0)),
+    "promotion": lambda x, i: (
+        x.half() * 2.5,
+        i / 2,
+        i + True,
+        i.int() // -3,
+        x.bfloat16() + torch.tensor(2.0),
+    ),
     "in place on a view": lambda x, i: (x[3:, 1::2].mul_(3), x.add_(x[0].clone(), alpha=2)),
     "out": lambda x, i: torch.add(x, 1, out=x.new_empty(0)),
     "casts": lambda x, i: (x.to(torch.float8_e4m3fn).float(), x.t().to(torch.int8), (x > 0).long()),
     "fp8 without a kernel": lambda x, i: torch.cat([x.to(torch.float8_e5m2)] * 2)[i].float(),
-    "factories": lambda x, i: (torch.arange(2, 9, device=x.device), torch.eye(3, device=x.device), x.new_ones(3)),
+    "factories": lambda x, i: (
+        torch.arange(2, 9, device=x.device),
+        torch.eye(3, device=x.device),
+        x.new_ones(3),
+    ),
     "fills": lambda x, i: (x[:, 3].fill_(-0.5), x[5:9, 4:].zero_(), i.fill_(-1), x.masked_fill(x > 0, 7), x),
     "reductions": lambda x, i: (x.sum(), x.argmax(1), *x.max(0), x.var(1), (x > 9).all(), i.cumsum(0)),
     "orders": lambda x, i: (*x.sort(-1), *x.topk(3), x.flip(0), x.roll(2, 1), x.tril()),
     "products": lambda x, i: (x @ x.t(), functional.linear(x, x[:8], x[0, :8]), x[0] @ x[1], x[None] @ x.t()),
-    "layers": lambda x, i: (x.softmax(-1), functional.layer_norm(x, [64]), functional.rms_norm(x, [64], x[0])),
+    "layers": lambda x, i: (
+        x.softmax(-1),
+        functional.layer_norm(x, [64]),
+        functional.rms_norm(x, [64], x[0]),
+    ),
     "widening softmax": lambda x, i: x.half().softmax(-1, dtype=torch.float32),
-    "attention": lambda x, i: functional.scaled_dot_product_attention(*x.view(3, 1, 2, 32, 32), is_causal=True),
+    "attention": lambda x, i: functional.scaled_dot_product_attention(
+        *x.view(3, 1, 2, 32, 32), is_causal=True
+    ),
     "indexing": lambda x, i: (x[i], x[:, i], x[i, -i], x.t()[i[:, None], i], functional.embedding(i, x)),
     "masks": lambda x, i: (x[x > 1], x[x[:, 0] > 0], x[:, x[0] > 0], x.masked_select(x > 2)),
     "assignment": lambda x, i: assigned(assigned(assigned(x, i, 4.0), (i, i), i.float()), x < -1, -x[x < -1]),
     "scatter": lambda x, i: (x.gather(1, i[None]), x.scatter_(0, i[None], 5.0), x.index_add(0, i, x[:12])),
-    "sized": lambda x, i: (i.nonzero(), *(i % 3).unique(return_counts=True), i.bincount(), i.repeat_interleave(i)),
-    "lists": lambda x, i: (torch.stack([x, x + 1], 1), *torch._foreach_add([x, x[0]], 1), torch.where(x > 0, x, 0)),
+    "sized": lambda x, i: (
+        i.nonzero(),
+        *(i % 3).unique(return_counts=True),
+        i.bincount(),
+        i.repeat_interleave(i),
+    ),
+    "lists": lambda x, i: (
+        torch.stack([x, x + 1], 1),
+        *torch._foreach_add([x, x[0]], 1),
+        torch.where(x > 0, x, 0),
+    ),
     "answers": lambda x, i: torch.tensor([torch.equal(x, x + 0), torch.equal(x, x + 1), i[3].item()]),
 }
 
@@ -134,13 +160,22 @@ def seeds():
 
     one, again, other = draw(1), draw(1), draw(2)
     torch.manual_seed(1)
-    return [one == again, one[0] == one[1], one[0] == other[0], one[2] == other[2], one[3] == torch.rand(3).tolist()]
+    return [
+        one == again,
+        one[0] == one[1],
+        one[0] == other[0],
+        one[2] == other[2],
+        one[3] == torch.rand(3).tolist(),
+    ]
 
 
 def steers():
     """Lengths and scales are computed. Activations and dummy weights are not, and their guesses do no harm."""
     with steering():
-        lengths, scale = torch.tensor([3, 4], device="cuda").cumsum(0), torch.full((1,), 0.5, device="cuda") * 3
+        lengths, scale = (
+            torch.tensor([3, 4], device="cuda").cumsum(0),
+            torch.full((1,), 0.5, device="cuda") * 3,
+        )
         activations = torch.ones(512, 512, device="cuda") + 1
         dummy = torch.empty(1, device="cuda").uniform_(-1e-3, 1e-3)
         known = [device.is_known(tensor) for tensor in (lengths, scale, activations, dummy)]
@@ -154,12 +189,33 @@ def parts_of_a_cache():
     return [cache[blocks].sum().item(), device.is_known(cache[blocks]), device.is_known(cache.max())]
 
 
+def stale_values():
+    """Results land in blocks that held other data, and must not read as that data."""
+    logits, results = unknown(4, 1 << 17), []
+    for operation in (lambda: logits.argmax(-1), lambda: logits.nonzero(), lambda: logits[:, 0].long()):
+        old = [torch.arange(7, 71).cuda() for _ in range(16)]
+        del old
+        with steering():
+            results.append(operation().tolist())
+    return results
+
+
+def kernel_errors():
+    try:
+        torch.ones(3, device="cuda") + torch.ones(2, device="cuda")
+    except RuntimeError as error:
+        return [frame.name for frame in traceback.extract_tb(error.__traceback__)]
+
+
+def guessed_index():
+    return torch.ones(4, device="cuda")[unknown(2, dtype=torch.int64) + 9].tolist()
+
+
 def bad_index():
-    torch.ones(4, device="cuda")[unknown(2, dtype=torch.int64) + 9].tolist()
     torch.ones(4, device="cuda")[torch.tensor([4], device="cuda")].tolist()
 
 
 run(
     *(departures, random_views, only_outputs_become_unknown, reads_are_counted, graph_replays, seeds, steers),
-    *(parts_of_a_cache, bad_index),
+    *(parts_of_a_cache, stale_values, kernel_errors, guessed_index, bad_index),
 )

@@ -41,9 +41,7 @@ def configure(spec: BootSpec, model: Path, work: Path) -> Any:
         events.emit("left_out", what="the model's own configuration class: a plain one stands in")
     if spec.sizing == "whole":
         with _known_input(spec, asked):
-            config = _create(parse(model, spec.flags, spec.kit_arguments))
-        _use_own_classes(config, profiles=False)
-        return config
+            return _create(parse(model, spec.flags, spec.kit_arguments))
 
     whole, whole_flags = (
         (Path(spec.whole_model), spec.whole_flags) if spec.whole_model else (model, spec.flags)
@@ -67,10 +65,9 @@ def configure(spec: BootSpec, model: Path, work: Path) -> Any:
             if context >= length:
                 raise
             context *= 2
-    if spec.depth == "boot":
-        _use_own_classes(
-            config, profiles=not (asked.kv_cache_memory_bytes or config.model_config.enforce_eager)
-        )
+    profiles = spec.depth == "boot" and not (asked.kv_cache_memory_bytes or config.model_config.enforce_eager)
+    if profiles and config.parallel_config.worker_cls == GPU_WORKER:
+        config.parallel_config.worker_cls = "hwgate.inside.boot.worker.ProfilingWorker"
     return config
 
 
@@ -156,11 +153,3 @@ def _with_draft(parsed: Any, model: Path, work: Path) -> Any:
         shutil.copyfile(model / name, folder / "config.json")
         speculation["model"] = str(folder)
     return parsed
-
-
-def _use_own_classes(config: Any, *, profiles: bool) -> None:
-    """Each takes the place of the default class only."""
-    if profiles and config.parallel_config.worker_cls == GPU_WORKER:
-        config.parallel_config.worker_cls = "hwgate.inside.boot.worker.ProfilingWorker"
-    if config.scheduler_config.async_scheduling and not config.scheduler_config.scheduler_cls:
-        config.scheduler_config.scheduler_cls = "hwgate.inside.boot.scheduler.ChunkAwareScheduler"

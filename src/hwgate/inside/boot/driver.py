@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 
 from hwgate.core.boot_spec import BootSpec
 from hwgate.core.settings import FULL_BUILDS
+from hwgate.emulator.activate import VALUES
 from hwgate.errors import MissingFeature
 from hwgate.inside.adapters import accounting, arguments, inputs
 from hwgate.inside.adapters.replicas import Replicas
@@ -112,6 +113,7 @@ def serve(spec: BootSpec, work: Path) -> NoReturn:
 
 
 def run(spec: BootSpec, work: Path) -> NoReturn:
+    os.environ[VALUES] = "steering"
     if spec.replay:
         leave("calls", answers=[replay.answer(*call) for call in spec.replay])
     if spec.follow:

@@ -8,7 +8,15 @@ import torch
 from hwgate.inside.values import gpu_only
 
 # A GPU adds these up in float32 too, and most CPUs multiply 16-bit floats very slowly.
-_PRODUCTS = {"aten::mm", "aten::bmm", "aten::addmm", "aten::addmm_", "aten::baddbmm", "aten::addmv", "aten::dot"}
+_PRODUCTS = {
+    "aten::mm",
+    "aten::bmm",
+    "aten::addmm",
+    "aten::addmm_",
+    "aten::baddbmm",
+    "aten::addmv",
+    "aten::dot",
+}
 
 
 def stands_in(operator: Any) -> bool:

@@ -28,7 +28,9 @@ def _attention(
 def _rms_norm(input: Any, normalized_shape: list[int], weight: Any, eps: float | None) -> Any:
     axes = list(range(-len(normalized_shape), 0))
     wide = input.to(torch.promote_types(input.dtype, torch.float32))
-    scale = torch.rsqrt(wide.square().mean(axes, True) + (torch.finfo(wide.dtype).eps if eps is None else eps))
+    scale = torch.rsqrt(
+        wide.square().mean(axes, True) + (torch.finfo(wide.dtype).eps if eps is None else eps)
+    )
     return wide * scale * (1 if weight is None else weight), scale
 
 

@@ -56,7 +56,9 @@ def method_of(name: str, reference: Any, given: Collection[str], mutable: Collec
     # Schemas mark more than is written, so the reference decides on whatever it copies.
     others = [each for each in mutable if each not in takes or each in reference.paged]
     updates = tuple(dict.fromkeys([*reference.updates, *others]))
-    return Method(name, reference.function, takes, reference.outputs, updates, reference.paged, stands_in=True)
+    return Method(
+        name, reference.function, takes, reference.outputs, updates, reference.paged, stands_in=True
+    )
 
 
 def stand_in(name: str, reference: Any, launch: Launch, arguments: Mapping[str, Any]) -> Any:

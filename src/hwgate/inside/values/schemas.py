@@ -23,7 +23,9 @@ def returns_tensors(schema: Any) -> bool:
 
 
 def tensor_places(schema: Any) -> list[int]:
-    return [at for at, it in enumerate(schema.arguments) if it.type.kind() == "TensorType" and not it.kwarg_only]
+    return [
+        at for at, it in enumerate(schema.arguments) if it.type.kind() == "TensorType" and not it.kwarg_only
+    ]
 
 
 def wrap_numbers(arguments: Sequence[Any], places: Sequence[int]) -> Sequence[Any]:
@@ -31,7 +33,10 @@ def wrap_numbers(arguments: Sequence[Any], places: Sequence[int]) -> Sequence[An
     for at in places:
         if type(number := arguments[at]) in _WIDEST:
             other = next((arguments[it] for it in places[::-1] if type(arguments[it]) not in _WIDEST), number)
-            tensor, dtype = torch.scalar_tensor(number, dtype=_WIDEST[type(number)]), torch.result_type(other, number)
+            tensor, dtype = (
+                torch.scalar_tensor(number, dtype=_WIDEST[type(number)]),
+                torch.result_type(other, number),
+            )
             # Unlike a number, a tensor may widen the result.
             tensor = tensor if torch.result_type(other, tensor) == dtype else tensor.to(dtype)
             arguments = (*arguments[:at], tensor, *arguments[at + 1 :])

@@ -15,7 +15,9 @@ def by_values(operator: Any) -> bool:
     return bool({torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output} & set(operator.tags))
 
 
-def handler(method: Method, bind: Callable[..., dict[str, Any]], otherwise: schemas.Handler) -> schemas.Handler:
+def handler(
+    method: Method, bind: Callable[..., dict[str, Any]], otherwise: schemas.Handler
+) -> schemas.Handler:
     def handle(real: Callable[..., Any], arguments: Sequence[Any], options: Mapping[str, Any]) -> Any:
         bound = bind(arguments, options)
         given = {name: described(value) for name, value in bound.items() if name not in method.outputs}

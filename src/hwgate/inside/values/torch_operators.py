@@ -100,7 +100,12 @@ def _copy(real: Real, arguments: Sequence[Any], options: Mapping[str, Any], othe
         return real(*arguments, **options)
     if source.is_conj() or source.is_neg() or to.is_conj() or to.is_neg():
         return real(*arguments, **options)  # Its kernel leaves both unknown.
-    if to.dtype == source.dtype and to.shape == source.shape and to.is_contiguous() and source.is_contiguous():
+    if (
+        to.dtype == source.dtype
+        and to.shape == source.shape
+        and to.is_contiguous()
+        and source.is_contiguous()
+    ):
         return real(*arguments, **options)
     return otherwise(real, arguments, options)
 

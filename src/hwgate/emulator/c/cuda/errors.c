@@ -29,6 +29,8 @@ static const struct error {
     SAME(InvalidResourceHandle, INVALID_HANDLE, "invalid resource handle"),
     SAME(IllegalState, ILLEGAL_STATE, "the operation cannot be performed in the present state"),
     SAME(SymbolNotFound, NOT_FOUND, "named symbol not found"),
+    SAME(IllegalAddress, ILLEGAL_ADDRESS, "an illegal memory access was encountered"),
+    SAME(Assert, ASSERT, "device-side assert triggered"),
     SAME(LaunchOutOfResources, LAUNCH_OUT_OF_RESOURCES, "too many resources requested for launch"),
     SAME(HostMemoryAlreadyRegistered, HOST_MEMORY_ALREADY_REGISTERED, "the memory range is already mapped"),
     SAME(HostMemoryNotRegistered, HOST_MEMORY_NOT_REGISTERED, "the pointer is not in a registered region"),
