@@ -92,11 +92,10 @@ def test_the_kits_worker_runs_the_engines_memory_profiling(check, engine_python,
     assert result["signature"].startswith("ZeroDivisionError")
 
 
-def test_a_chunked_prefill_needs_the_kits_scheduler(check):
-    own = ["--scheduler-cls", "vllm.v1.core.sched.async_scheduler.AsyncScheduler"]
-    assert check("dense", "--enforce-eager", engine="0.30.0", depth="boot")["verdict"] == "starts"
-    without = check("dense", "--enforce-eager", *own, engine="0.30.0", depth="boot")
-    assert without["rule"] == "guessed-value"
+def test_the_engines_own_scheduler_serves_a_chunked_prefill(check):
+    result = check("dense", "--enforce-eager", engine="0.30.0", depth="boot")
+    assert result["verdict"] == "starts"
+    assert "a chunked prefill" in result["exercised"]
     assert without["request"] == "a chunked prefill"
 
 

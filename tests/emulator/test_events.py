@@ -14,7 +14,8 @@ def do(emulator):
     def run(steps):
         program = emulator.programs / "events.py"
         results, _ = emulator.results("sm80", emulator.python, "-S", program, *steps.split())
-        words = [str(row.get("reason") or row.get("name") or row["count"]) for row in emulator.rows()]
+        rows = [row for row in emulator.rows() if row["event"] != "uncomputed"]
+        words = [str(row.get("reason", row.get("count", row["event"]))) for row in rows]
         return results, " ".join(words)
 
     return run
@@ -31,7 +32,7 @@ def do(emulator):
         ("empty_grid launch peek peek launch last_error", "grid_size 1 grid_size 1 grid_size"),
         ("empty_grid launch null_output last_error", "grid_size 1"),
         ("driver_empty_grid driver_launch null_output launch last_error", "grid_size 1 1"),
-        ("launch read:a read:a empty_grid read:a launch", "1 zeros grid_size zeros 1"),
+        ("launch read:a read:a empty_grid read:a launch", "1 unknown_read grid_size unknown_read 1"),
     ],
 )
 def test_the_trace_keeps_the_order(do, steps, lines):
@@ -66,20 +67,20 @@ def test_a_captured_trap_waits_for_the_replay(do):
         ("launch read:a", [0]),
         ("launch read:a+70000", [0]),
         ("product read:b+512", [0]),
-        ("fill:a:7 launch read:a:2048", [0]),
+        ("fill:a:7 launch read:a:2048", [7]),
         ("fill:a:7 launch read:a+512", [7]),
         ("fill:a:7 launch read:a+70000", [7]),
         ("fill:a:7 launch:a+1024 read:a:2048", [7]),
-        ("fill:a:7 fill:b:7 launch copy:b:a read:b+512", [0]),
+        ("fill:a:7 fill:b:7 launch copy:b:a read:b+512", [7]),
         ("launch write:a+1024:5:4 read:a:2048", [0, 5]),
         ("launch write:a:5:4 read:a:8", [5, 0]),
-        ("begin_capture launch end_capture fill:a:7 replay read:a", [0]),
+        ("begin_capture launch end_capture fill:a:7 replay read:a", [7]),
     ],
 )
 def test_what_a_kernel_may_have_written_is_a_guess(do, steps, seen):
     results, lines = do(steps)
     assert results[-1] == seen
-    assert lines.endswith("zeros")
+    assert lines.endswith("unknown_read")
 
 
 @pytest.mark.parametrize(
@@ -98,4 +99,4 @@ def test_what_a_kernel_may_have_written_is_a_guess(do, steps, seen):
 def test_known_data_is_no_guess(do, steps, seen):
     results, lines = do(steps)
     assert results[-1] == seen
-    assert "zeros" not in lines
+    assert "unknown_read" not in lines

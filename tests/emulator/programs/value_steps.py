@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from hwgate.emulator.activate import VALUES
 from hwgate.inside.values import device
+from hwgate.inside.values.view import is_known
 
 
 @contextlib.contextmanager
@@ -114,8 +115,8 @@ def random_views():
         assert torch.equal(there.cpu()[known], values[known])
         for _ in range(30):
             at = tuple(draw.randrange(n) for n in values.shape)
-            assert device.is_known(there[at]) == known[at]
-            assert device.is_known(there[at[:2]]) == known[at[:2]].all()
+            assert is_known(there[at]) == known[at]
+            assert is_known(there[at[:2]]) == known[at[:2]].all()
     return "ok"
 
 
@@ -123,7 +124,7 @@ def only_outputs_become_unknown():
     both, other = torch.ones(2, 8, device="cuda"), torch.ones(8, device="cuda")
     both[0].add_(unknown(8))
     tensors = (both[0], both[1], other, both[1] + other, both.sum(), both.clone()[1], both[0].fill_(1) * 1)
-    return [device.is_known(tensor) for tensor in tensors[1:]]
+    return [is_known(tensor) for tensor in tensors[1:]]
 
 
 def reads_are_counted():
@@ -146,7 +147,7 @@ def graph_replays():
     for source in (torch.ones(4), unknown(4), torch.arange(4.0)):
         x.copy_(source)
         graph.replay()
-        seen.append((y.tolist() if device.is_known(y) else None, noise.tolist()))
+        seen.append((y.tolist() if is_known(y) else None, noise.tolist()))
     assert seen[0][1] != seen[1][1]
     return [values for values, _ in seen]
 
@@ -170,7 +171,7 @@ def seeds():
 
 
 def steers():
-    """Lengths and scales are computed. Activations and dummy weights are not, and their guesses do no harm."""
+    """Lengths and scales are computed. The guesses at all else do no harm."""
     with steering():
         lengths, scale = (
             torch.tensor([3, 4], device="cuda").cumsum(0),
@@ -178,7 +179,7 @@ def steers():
         )
         activations = torch.ones(512, 512, device="cuda") + 1
         dummy = torch.empty(1, device="cuda").uniform_(-1e-3, 1e-3)
-        known = [device.is_known(tensor) for tensor in (lengths, scale, activations, dummy)]
+        known = [is_known(tensor) for tensor in (lengths, scale, activations, dummy)]
         guesses = [bool(dummy > 0), bool((activations > 0).all()), activations.argmax().item()]
         return [lengths.tolist(), scale.item(), known, guesses]
 
@@ -186,7 +187,7 @@ def steers():
 def parts_of_a_cache():
     cache, blocks = torch.zeros(1 << 20, 4096, device="cuda", dtype=torch.int8), torch.tensor([7, -1]).cuda()
     cache[blocks] = 3
-    return [cache[blocks].sum().item(), device.is_known(cache[blocks]), device.is_known(cache.max())]
+    return [cache[blocks].sum().item(), is_known(cache[blocks]), is_known(cache.max())]
 
 
 def stale_values():

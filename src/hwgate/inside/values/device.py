@@ -1,4 +1,4 @@
-"""The emulator's functions for values (c/model/views.c and claim.c), and what a program can ask about them."""
+"""The emulator's functions for values (c/model/views.c and claim.c), and what a program can ask it."""
 
 import ctypes
 import functools
@@ -59,7 +59,8 @@ def in_turn(stream: int, task: Callable[[], None]) -> None:
     import torch
 
     if library().hwgate_in_turn(stream):
-        return task()
+        task()
+        return
     _queued[ticket := next(_tickets)] = task, torch.cuda.is_current_stream_capturing()
     library().hwgate_in_its_turn(stream, _run_queued, ticket)
 
@@ -77,16 +78,6 @@ def _run_queued(ticket: int) -> None:
     finally:
         if collecting:
             gc.enable()
-
-
-def is_known(tensor: Any) -> bool:
-    """Whether every element holds what a GPU would. Asking does not count as reading it."""
-    import torch
-
-    from hwgate.inside.values.view import View
-
-    torch.cuda.synchronize(tensor.device)
-    return View.of(tensor).read()[1]
 
 
 def unknown_reads() -> int:

@@ -1,4 +1,4 @@
-"""The compiled operators of vLLM and its libraries. A reference stands in for one, or its results are unknown."""
+"""vLLM's compiled operators. A reference stands in for each, or its results are unknown."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any

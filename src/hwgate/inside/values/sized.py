@@ -1,4 +1,4 @@
-"""Operators that read device memory on the host, to answer or to size their result. They run only on the CPU."""
+"""Operators that read values on the host, to answer or to size their result. Only the CPU runs them."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any

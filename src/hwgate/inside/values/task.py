@@ -99,8 +99,9 @@ class Task:
         method = self.method
         copied = self._named([name for name in method.takes if name not in method.paged])
         if method.function and affordable([*copied, *filter(None, self.returned)]):
-            return device.in_turn(stream, self.run)
-        self._give_up("too large to compute" if method.function else "no reference", stream)
+            device.in_turn(stream, self.run)
+        else:
+            self._give_up("too large to compute" if method.function else "no reference", stream)
 
     def run(self) -> None:
         knowledge, method = Knowledge(), self.method
@@ -115,17 +116,24 @@ class Task:
                 self._give_up(f"{type(error).__name__}: {error}" if knowledge.whole else "")
 
     def _compute(self, knowledge: Knowledge) -> None:
-        method, everything = self.method, device.computes_everything()
+        method = self.method
         assert method.function
         inputs = self._named([name for name in method.takes if name not in method.outputs])
         costly = method.stands_in or any(view.elements > STEERING_INTEGERS for view in inputs)
         if costly and not all(view.has_known() for view in inputs):
-            return self._give_up("")
+            self._give_up("")
+            return
         hosted = {name: self._hosted(name, knowledge) for name in method.takes if name in self.arguments}
         results = list(leaves(method.function(**hosted)))
         if method.guess is not None and not knowledge.whole:
-            return self._give_up("")
-        known = knowledge.whole and not method.invents
+            self._give_up("")
+            return
+        self._store(hosted, results, knowledge.whole and not method.invents)
+        if device.computes_everything():
+            device.record("stood_in" if method.stands_in else "computed", method.name)
+
+    def _store(self, hosted: Mapping[str, Any], results: list[Any], known: bool) -> None:
+        method = self.method
         for index, view in enumerate(self.returned):
             if view:
                 self._put(view, results[index] if index < len(results) else None, known)
@@ -138,8 +146,6 @@ class Task:
                 for view, copy in zip(places, copies, strict=True):
                     if type(view) is View:
                         self._put(view, copy, known)
-        if everything:
-            device.record("stood_in" if method.stands_in else "computed", method.name)
 
     def _hosted(self, name: str, knowledge: Knowledge) -> Any:
         value = self.arguments[name]

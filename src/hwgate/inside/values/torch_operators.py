@@ -77,7 +77,7 @@ def _allocate(real: Real, arguments: Sequence[Any], options: Mapping[str, Any], 
 
 def _fill(real: Real, arguments: Sequence[Any], options: Mapping[str, Any], otherwise: Real) -> Any:
     """Needs no host copy. Equal bytes take no memory either, so a cache of any size can be zeroed."""
-    tensor, number = (*arguments, 0)[:2]
+    tensor, number = arguments[0], arguments[1] if arguments[1:] else 0
     view, width = View.of(tensor), tensor.element_size()
     if width > 8:
         return otherwise(real, arguments, options)

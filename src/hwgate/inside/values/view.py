@@ -1,4 +1,4 @@
-"""Where a tensor's elements lie in device memory. It does not keep the tensor alive, as a kernel would not."""
+"""Where a tensor's elements lie in device memory. Like a kernel, it does not keep the tensor alive."""
 
 import math
 import struct
@@ -67,7 +67,7 @@ class View(NamedTuple):
         return bool(library().hwgate_view_move(packed, at, count, host.data_ptr(), writes, known))
 
     def _staging(self, offsets: Any) -> tuple[bytes, Any, Any]:
-        """Host memory for the elements in the order that they have on the device, and the same in their shape."""
+        """Host memory for the elements in the order that they have on the device, flat and in shape."""
         packed, order = self._layout()
         count = () if offsets is None else (offsets.numel(),)
         if self.strides is None or not self.elements:
@@ -94,3 +94,9 @@ class View(NamedTuple):
             else:
                 outer[:0] = shape[axis], strides[axis] * item
         return struct.pack(f"{3 + len(outer)}Q", self.start, run, len(outer) // 2, *outer), order
+
+
+def is_known(tensor: Any) -> bool:
+    """Whether every element holds what a GPU would. Asking does not count as reading it."""
+    torch.cuda.synchronize(tensor.device)
+    return View.of(tensor).read()[1]
