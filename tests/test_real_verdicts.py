@@ -95,8 +95,7 @@ def test_the_kits_worker_runs_the_engines_memory_profiling(check, engine_python,
 def test_the_engines_own_scheduler_serves_a_chunked_prefill(check):
     result = check("dense", "--enforce-eager", engine="0.30.0", depth="boot")
     assert result["verdict"] == "starts"
-    assert "a chunked prefill" in result["exercised"]
-    assert without["request"] == "a chunked prefill"
+    assert "a chunked prefill" in result["served"]
 
 
 @pytest.mark.parametrize(("release", "verdict"), [("0.24.0", "reproduced"), ("0.30.0", "absent")])

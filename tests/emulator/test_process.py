@@ -37,7 +37,8 @@ def test_threads_and_fork_under_the_thread_sanitizer(emulator, tmp_path):
     del variables["LD_PRELOAD"]
     # The sanitizer needs a fixed address layout, and more address space than a data limit allows.
     subprocess.run(["setarch", "-R", tmp_path / "threads"], env=variables, check=True, timeout=120)
-    assert trace.read(tmp_path / "trace") == trace.Trace(launches=4 * 200 + 20, kernels=("k",))
+    unknown = ("k: a compiled kernel with no reference",)
+    assert trace.read(tmp_path / "trace") == trace.Trace(4 * 200 + 20, kernels=("k",), uncomputed=unknown)
 
 
 def test_preloading_leaves_other_programs_alone(emulator):
