@@ -17,7 +17,7 @@ ZERO_GRID = Refusal("grid_size", "kernel", "0 blocks", 9)
 OLD_DRIVER = Refusal("driver", "570", "too old for CUDA 13", 35)
 IN_WORKER = ["vllm/v1/executor/multiproc_executor.py:worker_busy_loop", "vllm/layer.py:forward"]
 IN_EXECUTOR = "vllm/v1/executor/multiproc_executor.py:get_response"
-GUESS = {"supplied": ("zeros",)}
+GUESS = {"unknown_reads": ("vllm/sampler.py:7 in sample",)}
 
 
 def error(signature="IndexError: 7", place="vllm/layer.py:forward", **facts):

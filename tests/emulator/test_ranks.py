@@ -136,10 +136,10 @@ def torchrun(hwgate, emulator):
 def test_torchrun_carries_values_and_waits_for_a_slow_rank(torchrun):
     done = torchrun("slow values")
     assert done.returncode == 0, done.stderr
-    both = {"total": [12, 14], "mean": [5.5], "first": [13], "everyone": [4, 14], "replayed": [24]}
+    both = {"total": [12, 14], "mean": [5.5], "first": [13], "everyone": [4, 14]}
     assert json.loads(done.stdout.splitlines()[-1]) == [
-        both | {"part": [10], "swapped": [0, 10], "got": [15]},
-        both | {"part": [12], "swapped": [1, 11], "got": [5]},
+        both | {"part": [10], "swapped": [0, 10], "got": [15], "replayed": [25]},
+        both | {"part": [12], "swapped": [1, 11], "got": [5], "replayed": [26]},
     ]
 
 

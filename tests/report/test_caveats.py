@@ -50,7 +50,7 @@ def test_check_gives_each_gpu_its_own_caveats(check):
         "A=2 (only on sm90)",
         "not checked speed",
         "sampler (only on sm90)",
-        "tier emulated: launches are checked, nothing is computed",
+        "tier emulated: launches and Triton kernels' addresses are checked",
     ]
 
 

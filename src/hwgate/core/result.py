@@ -111,7 +111,7 @@ class Result:
     rule: str | None = None
     """The name of the rule in verdict/rules.py that judged the boot."""
     warnings: list[str] = field(default_factory=list)
-    """Calls that the GPU refused and that the engine carried on from."""
+    """Calls that the GPU refused and that the engine carried on from, and overruns in mapped memory."""
     whole: bool = False
     """The question was about the whole model on this product."""
     stood_in: bool = False

@@ -1,1 +1,1 @@
-"""An emulated GPU: one preloaded library that checks every launch and computes nothing."""
+"""An emulated GPU: one preloaded library that checks every launch and keeps track of device memory."""

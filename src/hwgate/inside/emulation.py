@@ -12,7 +12,7 @@ from hwgate.emulator import activate, build
 from hwgate.errors import Unavailable
 from hwgate.system.cache import cache_folder
 
-# Autotuners time kernels that here compute nothing, so their caches must never meet a real GPU's.
+# Autotuners get a made-up time for each kernel, so their caches must never meet a real GPU's.
 _CACHES = {"VLLM_CACHE_ROOT": "vllm", "TRITON_CACHE_DIR": "triton", "TORCHINDUCTOR_CACHE_DIR": "inductor"}
 # These key a kernel by its source and its target, so engines and GPUs can share them.
 _BY_CONTENT = {

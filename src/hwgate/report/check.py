@@ -11,7 +11,7 @@ from hwgate.report.phrases import caveats, device_title, kernel_list, rank_summa
 from hwgate.report.terminal import print_fields, print_line, print_table
 
 _TIERS = {
-    "emulated": "emulated: launches are checked, nothing is computed",
+    "emulated": "emulated: launches and Triton kernels' addresses are checked",
     "mocked": "mocked: vLLM only chose its kernels",
     "host": "on the real device",
 }

@@ -112,7 +112,8 @@ def describe(record: Record, seen: Evidence, verdict: Verdict) -> Boot:
         by_rank=[_report(record, rank) for rank in _ranks(record)],
         served=[event["what"] for event in _events(record, "served")],
         raised_in=next((file for file in reversed(files) if file.startswith("vllm/")), None),
-        warnings=[f"the GPU refused a call, and the engine went on: {each}" for each in swallowed[:10]],
+        warnings=[f"the GPU refused a call, and the engine went on: {each}" for each in swallowed[:10]]
+        + [f"an overrun, which a GPU lets pass as the memory is mapped: {it}" for it in trace.overruns[:10]],
     )
 
 

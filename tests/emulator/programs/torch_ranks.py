@@ -37,6 +37,7 @@ def values():
     graph, replayed = torch.cuda.CUDAGraph(), own(1)
     with torch.cuda.graph(graph):
         dist.all_reduce(replayed)
+        replayed += rank
     graph.replay()
     graph.replay()
     names = ("total", "mean", "first", "everyone", "part", "swapped", "got", "replayed")
@@ -58,7 +59,8 @@ def slow():
         if rank:
             way()
         dist.all_reduce(total := own(1).cpu() if number % 2 else own(1), group=host if number % 2 else None)
-        assert total.item() == 12
+        # The early rank's operators wait in its stream, behind the collective.
+        assert (total * 2).cumsum(0).item() == 24
 
 
 def skips():
