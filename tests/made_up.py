@@ -67,6 +67,20 @@ def started(*events, **facts):
     return record(*events, {"kind": "tokens", "tokens": [[0]]}, reached="generate", **facts)
 
 
+def errors(request="a prefill", typical=0.01, **figures):
+    usual = {"positions": 40, "worst": 2 * typical, "rounding_typical": 0.01, "rounding_worst": 0.02}
+    return {"request": request, "typical": typical} | usual | figures
+
+
+def compared(*logits, uncomputed=(), **facts):
+    """The event that ends a values boot."""
+    operators = {"executed": ["attend"], "computed": ["aten::mm"], "stood_in": ["_C::rms_norm"]}
+    made = {"kind": "compared", "reference": "Transformers", "logits": list(logits or [errors()]), "ranks": 1}
+    made |= {"layers": [], "no_layer": None, "missampled": 0, "misquantized": []}
+    made |= {"unknown_read": None, "emulator_gap": None}
+    return made | {"operators": operators | {"uncomputed": list(uncomputed)}} | facts
+
+
 def selected(*events, **facts):
     return record(*events, {"kind": "selected_only"}, reached="config", **facts)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from hwgate.core import flags, parallel
 from hwgate.core.boot_spec import NO_FILES, ONE_GPU, QUICK, BootSpec
-from hwgate.core.result import RankReport, Verdict
+from hwgate.core.result import RankReport, Values, Verdict
 from hwgate.device import Device
 from hwgate.locations import FIXTURES
 
@@ -33,6 +33,8 @@ class Workload:
     """As typed after `vllm serve MODEL`. With these, even none, the engine is sized as `check` sizes it."""
     depth: str = "boot"
     """At `select` it stops once the model is built."""
+    values: bool = False
+    """If it starts, compare its values as `check --values` does."""
 
     @property
     def folder(self) -> Path:
@@ -67,7 +69,7 @@ def quick(model: str, *, eager: bool = True, **arguments: Any) -> Workload:
 
 @dataclass(frozen=True)
 class Boot:
-    verdict: Verdict  # selected, starts, rejected, crashes, inconclusive or skipped
+    verdict: Verdict  # selected, starts, rejected, crashes, wrong, inconclusive or skipped
     device: str
     stage: str
     signature: str | None = None
@@ -96,6 +98,7 @@ class Boot:
     """The kinds of request that it answered."""
     failed_rank: int | None = None
     by_rank: list[RankReport] = field(default_factory=list)
+    values: Values | None = None
 
     def __str__(self) -> str:
         return self.signature or self.verdict

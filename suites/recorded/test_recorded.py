@@ -10,7 +10,9 @@ pytestmark = [pytest.mark.emulated, pytest.mark.boot]
 
 def test_starts_or_is_refused_before_weights_load(boot, recorded_case):
     asked, recorded = recorded_case.workload, recorded_case.signature("emulated", None).text
-    workload = Workload(str(asked.model), flags=asked.flags, env=asked.env, depth=asked.depth)
+    workload = Workload(
+        str(asked.model), flags=asked.flags, env=asked.env, depth=asked.depth, values=asked.values
+    )
     seen = boot(workload, gpu=asked.gpu, control=asked.control)
 
     kernels = {f"selected {name}" for names in seen.selected.values() for name in names.split(", ")}

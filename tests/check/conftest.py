@@ -27,6 +27,7 @@ def record_for(spec, verdict=None, stage=None, signature=None, reason=None, late
     """A record that earns this verdict. `unexplained` is a failure that needs a control."""
     facts = {"device": spec.device, "tier": spec.tier, "trace": shown.get("trace")}
     facts |= {"ranks": spec.ranks} if spec.ranks > 1 else {}
+    facts |= {"values": True} if spec.values else {}
     selected = shown.get("selected", {"attention": "FLASH_ATTN"})
     seen = [{"kind": "built", "selected": {role: [name] for role, name in selected.items()}}]
     seen += [{"kind": "candidate", **candidate} for candidate in shown.get("candidates", ())]

@@ -6,8 +6,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from real_shapes import MODELS
 
+from hwgate.core import shapes
 from hwgate.errors import InputError
-from hwgate.models import builtin, fixtures, prepare, shapes
+from hwgate.models import builtin, fixtures, prepare
 
 LLAMA = MODELS["llama-70b"]
 pytestmark = pytest.mark.usefixtures("own_cache")

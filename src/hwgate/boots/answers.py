@@ -24,7 +24,7 @@ def subject(result: Result) -> tuple[object, ...]:
     options = _options(tuple(result.flags))
     cell = (result.model or "", device_spec(result), options, result.depth or "boot", result.driver)
     # Two deployments may differ only in their variables.
-    return (*cell, result.deployment)
+    return (*cell, result.deployment, result.with_values)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -52,6 +52,8 @@ def read_answers(path: Path) -> Saved:
 def _fault(result: Result) -> str | None:
     if result.tier not in TIERS or result.depth not in (None, *DEPTHS):
         return f"has an unknown `tier` or `depth` ({result.tier!r:.40}, {result.depth!r:.40})"
+    if result.with_values and (result.tier, result.depth) != ("emulated", "boot"):
+        return "has `with_values`, and is no boot on an emulated GPU"
     if not all(isinstance(name, str | None) for name in result.selected.values()):
         return "has a kernel in `selected` that is not text"
     return None if result.model or result.case else "names neither a model nor a case"

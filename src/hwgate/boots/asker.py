@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from hwgate import engines, runners
-from hwgate.boots import one_rank, pool, verdict_cache, whole
+from hwgate.boots import one_rank, pool, values, verdict_cache, whole
 from hwgate.boots.cells import Cell, unanswered
 from hwgate.boots.fingerprint import fingerprint
 from hwgate.boots.memo import BootMemo
@@ -15,7 +15,7 @@ from hwgate.boots.specs import Specs
 from hwgate.core.boot_spec import BootSpec
 from hwgate.core.engine import Engine
 from hwgate.core.request import Axes, Request
-from hwgate.core.result import Result
+from hwgate.core.result import NO_VALUES, Result
 from hwgate.core.settings import Settings, public_env
 from hwgate.errors import Inconclusive, InputError, Unavailable
 from hwgate.system import progress
@@ -24,8 +24,8 @@ from hwgate.verdict import policy
 from hwgate.verdict.evidence import Evidence
 
 NEVER_CHECKED = {
-    "emulated": ["output values and speed", whole.FIT],
-    "mocked": ["output values and speed", "which native operators a CPU build has"],
+    "emulated": [NO_VALUES, whole.FIT],
+    "mocked": [NO_VALUES, "which native operators a CPU build has"],
     "host": ["output values", whole.FIT],
 }
 UNMATCHED = "whether the ranks agree on kernels that do their own communication, as custom all-reduce does"
@@ -47,6 +47,8 @@ class Asker:
         """Why the engine cannot be asked."""
         self.name = engine.version if engine else spec
         self.specs = Specs(settings)
+        self.always_values = False
+        """Check the values of every cell that is booted, for a command that picks its own cells."""
 
     @functools.cached_property
     def memo(self) -> BootMemo:
@@ -57,6 +59,8 @@ class Asker:
     def answer(self, cells: Sequence[Cell], *, confirm: bool = False) -> list[Result]:
         """One result for each cell, in order. See `policy.add_controls` for `confirm`."""
         requests, reason = [cell.request for cell in cells], self.fault
+        if self.always_values:
+            requests = [replace(each, values=each.depth == "boot") for each in requests]
         found = []
         if requests and not reason:
             try:
@@ -79,12 +83,13 @@ class Asker:
             each.request: each.result for each in self._boot(asked, specs, lent.values(), controls, confirm)
         }
         weighed = {request: self._evidence(spec).figures for request, spec in lent.items()}
-        return [
+        results = [
             whole.standing_in(each.result, why)
             if (why := self.specs.obstacle(each.request))
             else whole.joined(each, weighed.get(each.request), reduced.get(each.request))
             for each in answers
         ]
+        return values.with_values(requests, results, self.specs, self.memo)
 
     def axes(self) -> Axes | None:
         try:

@@ -33,13 +33,15 @@ class Cell:
             result.driver,
             result.whole,
             result.every_rank,
+            result.with_values,
         )
         return cls(request, result.axis, result.row)
 
-    def booted(self, *, eager: bool) -> "Cell":
+    def booted(self, *, eager: bool, values: bool = False) -> "Cell":
         given = self.request.flags
         wanted = eager and not flags.has(given, EAGER) and not flags.has(given, "--no-enforce-eager")
-        return replace(self, request=replace(self.request, depth="boot", flags=given + (EAGER,) * wanted))
+        request = replace(self.request, depth="boot", flags=given + (EAGER,) * wanted, values=values)
+        return replace(self, request=request)
 
 
 def device_spec(result: Result) -> str:
@@ -84,6 +86,7 @@ def unanswered(request: Request, version: str, spec: str, settings: Settings, re
         driver=request.driver,
         whole=request.whole,
         every_rank=request.every_rank,
+        with_values=request.values,
     )
 
 

@@ -38,7 +38,7 @@ class BootMemo:
         self._labels |= {spec.model: label for spec, label in zip(specs, labels, strict=True)}
 
     def boot(self, specs: Sequence[BootSpec]) -> None:
-        self._boot(specs, "")
+        self._boot(specs, "values " * any(spec.values for spec in specs))
 
     def follow(self, specs: Sequence[BootSpec]) -> list[Followed | None]:
         """What each of these, which has `follow` or `replay`, called. None if it was cut short."""

@@ -22,11 +22,12 @@ class RecordedWorkload:
     control: str | None
     depth: str
     late_refusal: str | None = None
+    values: bool = False
 
 
 def workload_of(value: object, device: str, beside: Path) -> RecordedWorkload:
     table = table_of(
-        value, "[workload]", ("model", "flags", "env", "gpu", "control", "depth", "late_refusal")
+        value, "[workload]", ("model", "flags", "env", "gpu", "control", "depth", "late_refusal", "values")
     )
     if device == "cpu":
         raise ValueError("a [workload] runs on an emulated GPU, so `device` cannot be cpu")
@@ -40,13 +41,17 @@ def workload_of(value: object, device: str, beside: Path) -> RecordedWorkload:
     gpu = find_gpu(optional_text_of(table, "gpu") or device)
     if gpu.id != device:
         raise ValueError(f"`gpu` is an {gpu.id}, and `device` is {device}")
+    depth = choice_of(table, "depth", DEPTHS) if "depth" in table else "boot"
+    if (values := switch_of(table, "values")) and depth != "boot":
+        raise ValueError("`values` serves requests, so `depth` cannot be select")
     return RecordedWorkload(
         model=_model(text_of(table, "model"), beside),
         flags=tuple(flags),
         env=env,
         gpu=gpu.spec,
         control=_control(text_of(table, "control")) if "control" in table else None,
-        depth=choice_of(table, "depth", DEPTHS) if "depth" in table else "boot",
+        depth=depth,
+        values=values,
         late_refusal=optional_text_of(table, "late_refusal"),
     )
 

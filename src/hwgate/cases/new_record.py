@@ -8,12 +8,13 @@ from typing import Any
 from hwgate import signature
 from hwgate.core import flags as vllm_flags
 from hwgate.core.boot_spec import SAMPLER
-from hwgate.core.result import Result
+from hwgate.core.result import Result, Verdict
 from hwgate.core.targets import product_spec
 from hwgate.device import find_gpu
 from hwgate.system.redaction import HIDDEN, PATH, holds_secret, without_paths, without_secrets
 
 _RELEASE = re.compile(r"(\d+(?:\.\d+)+(?:\.post\d+)?)(?:\+(?:cpu|cu\d+))?")
+_OUTCOMES = {Verdict.CRASHES: "crashes", Verdict.REJECTED: "is rejected", Verdict.WRONG: "gives wrong values"}
 _UNSTABLE = re.compile(
     "|".join(
         (
@@ -68,7 +69,7 @@ def record_of(
     upstream: str | None,
 ) -> dict[str, Any]:
     gpu = find_gpu(product_spec(result))
-    outcome = "crashes" if result.verdict == "crashes" else "is rejected"
+    outcome = _OUTCOMES[result.verdict]
     tried = [without_private(found["flags"], {})[0] for found in result.suggestions or ()]
     workarounds = " or ".join(shlex.join(words) for words in tried if words)
     release = None if result.overlay else _RELEASE.fullmatch(result.engine)
@@ -87,6 +88,7 @@ def record_of(
         "gpu": gpu.spec if gpu.spec != gpu.id else None,
         "control": result.control,
         "depth": result.depth,
+        "values": result.verdict is Verdict.WRONG,
     }
     record = {
         "title": _public(title or "") or _public(f"{result.model or model} {outcome} on {gpu.id}"),

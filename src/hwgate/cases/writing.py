@@ -15,7 +15,7 @@ import tomli_w
 from hwgate.cases.new_record import record_of, without_private
 from hwgate.cases.records import FORMAT, case_id, read_case, record_paths
 from hwgate.core.boot_spec import ONE_GPU
-from hwgate.core.result import Result, Verdict
+from hwgate.core.result import FAILING, Result
 from hwgate.errors import InputError
 from hwgate.locations import DATA, FIXTURES, PACKAGE
 from hwgate.system import progress
@@ -58,7 +58,7 @@ def save_case(
     upstream: str | None = None,
 ) -> Path:
     """`model_folder` and `flags` are the reduced ones, which were booted."""
-    if result.verdict not in (Verdict.CRASHES, Verdict.REJECTED) or not (result.signature and result.stage):
+    if result.verdict not in FAILING or not (result.signature and result.stage):
         raise InputError(
             f"the verdict is {result.verdict}, so there is no failure to save. Leave out --save-case."
         )

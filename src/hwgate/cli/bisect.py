@@ -8,9 +8,9 @@ import typer
 from typer import Argument, Option
 from typer.core import TyperCommand
 
-from hwgate.cli.options import GpuCount, Json, choice, print_json, with_settings
+from hwgate.cli.options import GpuCount, Json, Values, choice, print_json, with_settings
 from hwgate.commands.bisect.experiment import Experiment
-from hwgate.core.result import TIERS
+from hwgate.core.result import TIERS, WRONG_VALUES
 from hwgate.core.settings import Settings
 from hwgate.errors import HwgateError, InputError
 
@@ -73,6 +73,7 @@ def bisect(
     gpu_count: GpuCount = 1,
     signature: Signature = None,
     repeat: Repeat = 1,
+    values: Values = False,
     max_skips: int = Option(
         20, metavar="N", min=1, help="Give up after N revisions in a row that cannot be tested."
     ),
@@ -82,7 +83,7 @@ def bisect(
     from hwgate.commands.bisect import bisection
     from hwgate.report.bisect import print_conclusion
 
-    experiment = _experiment(words, tier, gpu, signature, repeat, gpu_count)
+    experiment = _experiment(words, tier, gpu, signature, repeat, gpu_count, values)
     with bisection.bisect(experiment, good, bad, max_skips, settings) as conclusion:
         if as_json:
             print_json(conclusion.to_json())
@@ -102,6 +103,7 @@ def bisect_step(
     gpu_count: GpuCount = 1,
     signature: Signature = None,
     repeat: Repeat = 1,
+    values: Values = False,
     find_fix: bool = Option(
         False, "--find-fix", help="Look for a fix: exit with 0 where the case fails, and 1 where it passes."
     ),
@@ -110,13 +112,24 @@ def bisect_step(
     from hwgate.commands.bisect.step import run_step
 
     raise typer.Exit(
-        run_step(_experiment(words, tier, gpu, signature, repeat, gpu_count), find_fix, settings)
+        run_step(_experiment(words, tier, gpu, signature, repeat, gpu_count, values), find_fix, settings)
     )
 
 
 def _experiment(
-    words: list[str], tier: str | None, gpu: str | None, signature: str | None, repeat: int, gpu_count: int
+    words: list[str],
+    tier: str | None,
+    gpu: str | None,
+    signature: str | None,
+    repeat: int,
+    gpu_count: int,
+    values: bool,
 ) -> Experiment:
     if signature is not None and not signature.strip():
         raise InputError("--signature is empty. Give a part of the failure's message.")
-    return Experiment(tuple(words), tier and choice("tier", tier, TIERS), gpu, signature, repeat, gpu_count)
+    tier = tier and choice("tier", tier, TIERS)
+    if values:
+        if tier not in (None, "emulated"):
+            raise InputError(f"--values needs an emulated GPU. Leave out --tier {tier}.")
+        tier, signature = "emulated", signature or WRONG_VALUES
+    return Experiment(tuple(words), tier, gpu, signature, repeat, gpu_count, values)

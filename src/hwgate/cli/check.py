@@ -15,6 +15,7 @@ from hwgate.cli.options import (
     Reduce,
     ShardOption,
     TakesFlags,
+    Values,
     choice,
     engine_or_default,
     print_json,
@@ -66,6 +67,7 @@ def check(
         None, metavar="NAME", help="Save a failure as a case that `repro` can run, in --cases DIR if given."
     ),
     reduce: Reduce = False,
+    values: Values = False,
     fleet: Fleet = None,
     shard: ShardOption = None,
     markdown: Path | None = Option(None, metavar="FILE", help="With --fleet: write a Markdown report here."),
@@ -81,6 +83,7 @@ def check(
                 "--suggest": suggest,
                 "--from-report": from_report,
                 "--save-case": save_case,
+                "--values": values,
             }
         )
         answer_fleet(
@@ -106,7 +109,7 @@ def check(
     for_upstream = bool(from_report or save_case)
     depth = depth and choice("depth", depth, DEPTHS)
     results, saved = run_check(
-        asked, depth, save_case, suggestions=suggest, confirm=for_upstream, reduce=reduce
+        asked, depth, save_case, suggestions=suggest, confirm=for_upstream, reduce=reduce, values=values
     )
     failed = [result for result in results if result.verdict in FAILING]
     block = None

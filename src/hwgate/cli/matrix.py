@@ -18,6 +18,7 @@ from hwgate.cli.options import (
     Reduce,
     ShardOption,
     TakesFlags,
+    Values,
     choice,
     engine_or_default,
     print_json,
@@ -54,6 +55,7 @@ def matrix(
     ),
     model: str | None = Option(None, metavar="M", help="Try your own model with each KV cache dtype."),
     compiled: bool = Option(False, "--compiled", help="Boot without --enforce-eager."),
+    values: Values = False,
     shard: ShardOption = None,
     source: Path | None = Option(
         None, "--from", metavar="FILE", help="Show a result that was saved with --json, and run nothing."
@@ -70,19 +72,20 @@ def matrix(
 
     check_outputs([markdown, html], [source] if source else [])
     if source:
-        if any((flags, engine, gpu, depth, kv_dtype, quantization, model, compiled, shard)):
+        if any((flags, engine, gpu, depth, kv_dtype, quantization, model, compiled, values, shard)):
             raise InputError("--from shows the file as it was saved. Add only --json, --markdown or --html.")
         found = read_matrix(source.expanduser())
     else:
         in_file, given = _flags(flags)
         scope = Scope(
             devices=_devices(gpu),
-            depth=choice("depth", "select" if depth is None else depth, DEPTHS),
+            depth=choice("depth", ("boot" if values else "select") if depth is None else depth, DEPTHS),
             kv_dtypes=_names(kv_dtype),
             quantizations=_names(quantization),
             model=in_file if model is None else _models([model])[0],
             flags=given,
             compiled=compiled,
+            values=values,
         )
         part = None if shard is None else Shard.parse(shard)
         found = run_matrix(engine_or_default(engine), scope, settings, part)
@@ -117,6 +120,7 @@ def diff(
         help="Ask only the cells that can run the code that differs, and fail only on what got worse.",
     ),
     reduce: Reduce = False,
+    values: Values = False,
     fleet: Fleet = None,
     shard: ShardOption = None,
     markdown: Markdown = None,
@@ -126,7 +130,7 @@ def diff(
 ) -> None:
     """Show what changed between two engines or saved results, and fail on a regression."""
     if fleet:
-        refuse_with_fleet({"--changed": changed, "--model": model})
+        refuse_with_fleet({"--changed": changed, "--model": model, "--values": values})
         answer_fleet(
             fleet,
             [old, new],
@@ -147,7 +151,7 @@ def diff(
     in_file, given = _flags(flags)
     targets = tuple(dict.fromkeys(map(Target.named, _names(gpu))))
     named = _models(model or ([in_file] if in_file else None))
-    narrowing = Narrowing(named, targets, given, choice("depth", depth, DEPTHS), reduce, changed)
+    narrowing = Narrowing(named, targets, given, choice("depth", depth, DEPTHS), reduce, changed, values)
     check_outputs([markdown], [Path(old.strip()), Path(new.strip())])
     found = run_diff(old, new, narrowing, settings)
     if markdown:

@@ -24,6 +24,12 @@ DefaultEngine = Annotated[
 PytestArguments = Annotated[list[str] | None, Argument(metavar="[-- PYTEST ARGS]")]
 GpuCount = Annotated[int, Option(metavar="N", help="Emulate this many of that GPU, linked as in a server.")]
 Json = Annotated[bool, Option("--json", help="Print JSON on standard output.")]
+Values = Annotated[
+    bool,
+    Option(
+        "--values", help="Also compute a small copy of the model, and compare its logits with a reference."
+    ),
+]
 Reduce = Annotated[
     bool, Option("--reduce", help="Boot a small copy of the model: quicker, but its memory is not checked.")
 ]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from hwgate.core.request import CPUS
@@ -83,6 +83,13 @@ class BootSpec:
     """Record the engine's calls, with `imports` also those of its import. It changes no verdict."""
     replay: tuple[tuple[str, str, str], ...] = ()
     """In place of a boot, repeat these calls: each a file, a function and its arguments."""
+    values: bool = False
+    """Serve a small seeded copy of the model, and compare its logits with a reference."""
+
+    def for_values(self) -> "BootSpec":
+        """The values boot that follows this one. It samples greedily, so no sampler has to be built."""
+        own = {name: value for name, value in self.kit_arguments.items() if name != "load_format"}
+        return replace(self, values=True, kit_arguments=own, real_sampler=False, seed=None)
 
     @property
     def tier(self) -> str:

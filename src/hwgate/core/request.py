@@ -1,15 +1,25 @@
 """The question that check, matrix and diff all ask of an engine."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from hwgate.core import flags, parallel
 from hwgate.core.settings import Settings
 from hwgate.device import find_gpu, is_capability
+from hwgate.errors import InputError
 from hwgate.system.redaction import is_secret, without_secrets
 
 HOST = "host"
 CPUS = ("cpu-avx2", "cpu-avx512", "cpu-amx", "cpu-arm")
 DEPTHS = ("select", "boot")
+
+
+def refuse_values(depth: str, devices: Iterable[str]) -> None:
+    """Raises if --values cannot apply."""
+    if other := next((device for device in devices if device in (HOST, *CPUS)), None):
+        raise InputError(f"--values needs an emulated GPU, which {other} is not. Name one, as in --gpu sm86.")
+    if depth != "boot":
+        raise InputError("--values serves requests, and --depth select stops before them. Leave one out.")
 
 
 @dataclass(frozen=True)
@@ -26,6 +36,12 @@ class Request:
     """Boot the whole model, and check that it fits this product's memory."""
     every_rank: bool = False
     """Boot each of the several ranks that the flags ask for."""
+    values: bool = False
+    """If it starts, compare a small model's logits with a reference."""
+
+    def __post_init__(self) -> None:
+        if self.values:
+            refuse_values(self.depth, [self.device])
 
     @property
     def ranks(self) -> int:
@@ -45,6 +61,7 @@ class Request:
             self.depth == "boot" and could_be_more and not (self.whole or self.every_rank)
         )
         words += ["--depth", "select"] * (self.depth == "select")
+        words += ["--values"] * self.values
         words += ["--driver", self.driver] if self.driver else []
         return settings.command(*words, passed_on=self.public_flags)
 

@@ -19,6 +19,7 @@ class Verdict(StrEnum):
     SELECTED = "selected"
     REJECTED = "rejected"
     CRASHES = "crashes"
+    WRONG = "wrong"
     REPRODUCED = "reproduced"
     ABSENT = "absent"
     DIFFERENT = "different"
@@ -27,7 +28,12 @@ class Verdict(StrEnum):
 
 
 PASSING = (Verdict.STARTS, Verdict.SELECTED)
-FAILING = (Verdict.REJECTED, Verdict.CRASHES)
+FAILING = (Verdict.REJECTED, Verdict.CRASHES, Verdict.WRONG)
+BROKEN = (Verdict.CRASHES, Verdict.WRONG)
+"""The failures that are the engine's fault wherever they appear. A refusal can be a sound answer."""
+WRONG_VALUES = "wrong values"
+"""How every signature of `wrong` begins."""
+NO_VALUES = "output values and speed"
 
 
 class Memory(TypedDict):
@@ -59,6 +65,30 @@ class RankReport(TypedDict):
     kv_cache_bytes: int | None
     error: str | None
     stood_at: str | None
+
+
+class RequestValues(TypedDict):
+    request: str
+    positions: int
+    error: float | None
+    tolerance: float
+    worst_error: float | None
+    worst_tolerance: float
+
+
+class Values(TypedDict):
+    """What --values measured. docs/check-values.md explains each field."""
+
+    reference: str
+    error: float | None
+    tolerance: float | None
+    first_layer: str | None
+    requests: list[RequestValues]
+    ranks: int
+    executed: list[str]
+    computed: list[str]
+    stood_in: list[str]
+    uncomputed: list[str]
 
 
 @dataclass(frozen=True)
@@ -128,6 +158,9 @@ class Result:
     """Empty unless several were booted."""
     deployment: str | None = None
     """Its name in a fleet file."""
+    with_values: bool = False
+    """The question was about the computed values too."""
+    values: Values | None = None
 
     @property
     def too_large(self) -> bool:

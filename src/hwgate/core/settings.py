@@ -17,6 +17,8 @@ KERNELS = "HWGATE_KERNEL_CACHE"
 NO_BUILDS, FULL_BUILDS = "HWGATE_NO_BUILDS", "HWGATE_FULL_BUILDS"
 OPTIMISED = "HWGATE_OPTIMISED_BUILDS"
 """Still build only what is called, but just as the library itself would."""
+WITH_VALUES = "HWGATE_WITH_VALUES"
+"""Has the `boot` fixture check the values of every workload on an emulated GPU."""
 QUIET_ENGINE = {
     "VLLM_NO_USAGE_STATS": "1",
     "DO_NOT_TRACK": "1",

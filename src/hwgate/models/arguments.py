@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hwgate.core import flags as vllm_flags
+from hwgate.core import shapes
+from hwgate.core.shapes import Config
 from hwgate.errors import HwgateError, InputError
-from hwgate.models import limits, shapes
-from hwgate.models.shapes import Config
+from hwgate.models import limits
 from hwgate.system.redaction import without_secrets
 
 # Flags to drop, and what goes unchecked with them.

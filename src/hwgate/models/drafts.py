@@ -5,12 +5,12 @@ import re
 from collections.abc import Callable, Sequence
 
 from hwgate.core import flags as vllm_flags
-from hwgate.core import parallel
+from hwgate.core import parallel, shapes
 from hwgate.core.boot_spec import DRAFT
+from hwgate.core.shapes import Config
 from hwgate.errors import HwgateError, Inconclusive, InputError
-from hwgate.models import arguments, folders, layers, limits, ranks, shapes, sources
+from hwgate.models import arguments, folders, layers, limits, ranks, sources
 from hwgate.models.arguments import SPECULATIVE, Notes
-from hwgate.models.shapes import Config
 
 _READ_LAYERS = re.compile(r"(aux_hidden_state|target)_layer_ids$")
 _WAYS = "draft_tensor_parallel_size"

@@ -4,16 +4,13 @@ import json
 import re
 from collections.abc import Sequence
 
-from hwgate.models import shapes
+from hwgate.core import narrowing, shapes
+from hwgate.core.shapes import Config, size
+from hwgate.core.widths import Widths
 from hwgate.models.arguments import Notes
-from hwgate.models.shapes import Config, size
-from hwgate.models.widths import Widths
 
 # The rest is left for activations, workspaces, repacking and the KV cache.
 SHARE = 0.6
-# A width keeps its remainder by this, so it meets and misses the same block and tile sizes as before.
-ALIGNMENT = 512
-_MLPS = shapes.EXPERT_MLP + shapes.MLP + shapes.DENSE_MLP + shapes.SHARED_MLP
 
 
 def fit(
@@ -22,7 +19,7 @@ def fit(
     """`plain` is the bytes of an unquantized weight, and `drafts` says that MTP layers are loaded too."""
     packed = _packed_bytes(quantization) or plain
     widths = Widths(text)
-    for step in (_fewer_experts, _narrower_mlps, _narrower_model):
+    for step in narrowing.STEPS:
         while _weight_bytes(text, packed, plain, drafts) > SHARE * memory and step(widths):
             pass
     if lines := widths.lines(f"to fit {memory / (1 << 30):.0f} GiB"):
@@ -64,37 +61,3 @@ def _weight_bytes(text: Config, packed: float, plain: int, drafts: bool) -> floa
     )
     embeddings = size(text, ("vocab_size",)) * hidden * (1 if text.get("tie_word_embeddings") else 2)
     return body * packed + embeddings * plain
-
-
-def _fewer_experts(widths: Widths) -> bool:
-    # Fused routers take experts in multiples of 4 or 8, and some need more experts than they choose.
-    fewest = max(size(widths.text, shapes.EXPERTS) // 2, size(widths.text, shapes.TOP_K) + 1)
-    return widths.set_experts(-(-fewest // 8) * 8)
-
-
-def _halved(_: str, width: int) -> int:
-    return width - width // ALIGNMENT // 2 * ALIGNMENT
-
-
-def _narrower_mlps(widths: Widths) -> bool:
-    return widths.change(_MLPS, _halved)
-
-
-def _narrower_model(widths: Widths) -> bool:
-    text = widths.text
-    counts = (
-        shapes.HEADS
-        + shapes.KV_HEADS
-        + shapes.OTHER_HEADS
-        + shapes.OTHER_KV_HEADS
-        + shapes.GROUPS
-        + ("mamba_d_ssm",)
-    )
-    even = all(n % 2 == 0 for table, name in shapes.places(text, counts) for n in shapes.sizes(table[name]))
-    hidden = size(text, shapes.HIDDEN)
-    if even and hidden % (2 * ALIGNMENT) == 0 and not text.get("kv_lora_rank"):
-        return widths.change(counts + shapes.HIDDEN, lambda _, total: total // 2)
-    # transformers wants the heads to divide the hidden size of some families, even with a head size given.
-    heads = size(text, shapes.HEADS) or 1
-    divides = hidden % heads or _halved("", hidden) % heads == 0
-    return bool(divides) and widths.pin_head_size() and widths.change(shapes.HIDDEN, _halved)

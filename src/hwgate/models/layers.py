@@ -5,9 +5,10 @@ import math
 import re
 from collections.abc import Hashable, Sequence
 
-from hwgate.models import named_layers, patterns, shapes
+from hwgate.core import shapes
+from hwgate.core.shapes import Config
+from hwgate.models import named_layers, patterns
 from hwgate.models.patterns import LayerPattern
-from hwgate.models.shapes import Config
 
 # TurboQuant leaves this many layers at each end unquantized, except in a hybrid.
 BOUNDARY = 2

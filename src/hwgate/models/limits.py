@@ -3,9 +3,9 @@
 import json
 from typing import Any
 
+from hwgate.core import shapes
+from hwgate.core.shapes import Config
 from hwgate.errors import InputError
-from hwgate.models import shapes
-from hwgate.models.shapes import Config
 
 MAX_BYTES = 32 << 20
 MAX_DEPTH = 32

@@ -6,9 +6,9 @@ import re
 from collections.abc import Hashable, Iterator
 from typing import Any
 
-from hwgate.models import shapes
+from hwgate.core import shapes
+from hwgate.core.shapes import Config
 from hwgate.models.patterns import LayerPattern
-from hwgate.models.shapes import Config
 
 _STACK = r"(?<![A-Za-z0-9_])(?:layers|h|blocks)"
 _PLAIN = re.compile(rf"{_STACK}\.([0-9]{{1,4}}\*?)(?![0-9A-Za-z])")

@@ -7,8 +7,8 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from hwgate.models import shapes
-from hwgate.models.shapes import Config
+from hwgate.core import shapes
+from hwgate.core.shapes import Config
 
 # Counts of layers at the start that differ from the rest.
 _LEADING = re.compile(

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hwgate.core import flags as vllm_flags
-from hwgate.core import parallel
+from hwgate.core import parallel, shapes
 from hwgate.core.boot_spec import ONE_GPU, OWN_CLASS, QUANTIZED_LAYERS, WIDTHS
+from hwgate.core.shapes import Config
 from hwgate.models import (
     arguments,
     companions,
@@ -20,11 +21,9 @@ from hwgate.models import (
     quantized_layers,
     ranks,
     remote_code,
-    shapes,
     sources,
 )
 from hwgate.models.arguments import Notes
-from hwgate.models.shapes import Config
 from hwgate.models.store import store
 
 _SKIPPED = "--kv-cache-dtype-skip-layers"

@@ -7,11 +7,11 @@ model unquantized.
 import json
 from collections.abc import Sequence
 
+from hwgate.core.shapes import Config
 from hwgate.errors import InputError
 from hwgate.models import arguments, headers
 from hwgate.models.arguments import Notes
 from hwgate.models.headers import Headers
-from hwgate.models.shapes import Config
 from hwgate.models.sources import Source
 
 GPTQ_LIST, AWQ_LIST = "modules_in_block_to_quantize", "modules_to_not_convert"

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 
 from hwgate.core import flags as vllm_flags
-from hwgate.core import parallel
+from hwgate.core import parallel, shapes
+from hwgate.core.shapes import Config
+from hwgate.core.widths import Widths
 from hwgate.errors import InputError
-from hwgate.models import shapes
 from hwgate.models.arguments import Notes, switched_on
-from hwgate.models.shapes import Config
-from hwgate.models.widths import Widths
 
 _EXECUTOR = "--distributed-executor-backend"
 

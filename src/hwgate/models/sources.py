@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hwgate.core import flags as vllm_flags
+from hwgate.core.shapes import Config
 from hwgate.errors import InputError, unknown
 from hwgate.models import builtin, folders, hub, limits
 from hwgate.models.folders import Files, Folder
-from hwgate.models.shapes import Config
 from hwgate.system.files import read_text
 
 CONFIG = "config.json"

@@ -9,17 +9,19 @@ from hwgate.core.result import FAILING, Result, Verdict
 from hwgate.report.memory import brief, memory_lines
 from hwgate.report.phrases import caveats, device_title, kernel_list, rank_summary
 from hwgate.report.terminal import print_fields, print_line, print_table
+from hwgate.report.values import values_facts
 
 _TIERS = {
     "emulated": "emulated: launches and Triton kernels' addresses are checked",
     "mocked": "mocked: vLLM only chose its kernels",
     "host": "on the real device",
 }
+_WITH_VALUES = "emulated: launches are checked, and a small model is computed on the CPU"
 _CAVEATS: list[tuple[str, Callable[[Result], Sequence[str]], str | None]] = [
     ("changed", lambda result: result.changes, None),
     ("settings", lambda result: [f"{name}={value}" for name, value in result.inputs.items()], " "),
     ("not checked", lambda result: result.not_checked, "; "),
-    ("tier", lambda result: [_TIERS[result.tier]], None),
+    ("tier", lambda result: [_WITH_VALUES if result.values else _TIERS[result.tier]], None),
 ]
 # The engine lists its reasons after these words, past the end of a signature.
 _NO_KERNEL = re.compile(r"Reasons:|No valid \w+ backend|No \w+ MoE backend")
@@ -39,7 +41,7 @@ def print_check(results: Sequence[Result], *, explain: bool = False) -> None:
         print_table(["device", "verdict", "stage", *["memory"] * sized, "kernels"], rows)
     for result in results:
         uneventful = result.verdict in (Verdict.STARTS, Verdict.SELECTED) and not (
-            result.warnings or result.memory
+            result.warnings or result.memory or result.values
         )
         if len(results) == 1 or explain or not uneventful:
             style = "red" if result.verdict in FAILING else "green" if result.checked else "yellow"
@@ -62,6 +64,7 @@ def _details(result: Result, explain: bool) -> Iterator[tuple[str, str | None]]:
     yield "raised in", result.raised_in
     yield from ((f"rank {each['rank']}", each["stood_at"]) for each in result.by_rank)
     yield "evidence" if result.checked and not result.too_large else "reason", result.reason
+    yield from values_facts(result.values, in_full=explain)
     yield "rule", result.rule if explain else None
     yield from (("warning", text) for text in result.warnings)
     yield "log", result.log

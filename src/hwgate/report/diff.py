@@ -7,7 +7,7 @@ from dataclasses import replace
 from hwgate.boots.cells import device_label
 from hwgate.commands.diff.changes import Change, Diff, row_label
 from hwgate.commands.diff.pairs import Kind, Pair, is_good, standing
-from hwgate.core.result import Result
+from hwgate.core.result import BROKEN, Result
 from hwgate.report.coverage import coverage_lines
 from hwgate.report.markdown import escaped, page
 from hwgate.report.matrix_grid import cause
@@ -15,6 +15,7 @@ from hwgate.report.memory import brief
 from hwgate.report.phrases import Place, basis, caveats, cell_lines, kernel_list, plural
 from hwgate.report.sections import Item, Section, markdown_sections, print_sections
 from hwgate.report.terminal import print_line
+from hwgate.report.values import values_summary
 
 HEADINGS = {
     Kind.REGRESSION: ("Regressions", "bold red"),
@@ -96,7 +97,7 @@ def _is_own(pair: Pair) -> bool:
 
 def _fails(pair: Pair) -> bool:
     """A matrix is full of refusals, but that of a user's own workload is worth a line."""
-    return pair.new.verdict == "crashes" or (pair.new.verdict == "rejected" and _is_own(pair))
+    return pair.new.verdict in BROKEN or (pair.new.verdict == "rejected" and _is_own(pair))
 
 
 def _sections(diff: Diff) -> list[Section]:
@@ -137,7 +138,8 @@ def _shortened(section: Section) -> Section:
 def _unchanged(pair: Pair) -> Item:
     chosen = kernel_list(pair.new.selected)
     memory = brief(pair.new.memory) if pair.new.memory else ""
-    known = (("kernels", chosen), ("memory", memory), ("error", cause(pair.new)))
+    values = values_summary(pair.new.values) if pair.new.values else ""
+    known = (("kernels", chosen), ("memory", memory), ("values", values), ("error", cause(pair.new)))
     facts = [(label, text) for label, text in known if text]
     return Item(f"{_places([pair])[0]}: {standing(pair.new)} on both", facts)
 
@@ -157,6 +159,8 @@ def _item(change: Change) -> Item:
         failed = [r for r in failed if not (label == "before" and kind is Kind.ADDED and r.axis)]
         causes = list(dict.fromkeys(cause(r) + (f" (at {r.stage})" if r.stage else "") for r in failed))
         facts += [(label, text) for text in causes[:MAX_CAUSES]]
+        measured = dict.fromkeys(values_summary(r.values) for r in results if r.values)
+        facts += [(label, f"values: {text}") for text in list(measured)[:MAX_CAUSES]]
         facts += [(label, f"and {len(causes) - MAX_CAUSES} more")] * (len(causes) > MAX_CAUSES)
     if left := change.not_booted:
         count = f"the other {plural(len(left), 'cell')}" if change.boots else plural(len(left), "cell")

@@ -21,6 +21,7 @@ MARKS = {
     "rejected": "-",
     LATE: "!",
     "crashes": "X",
+    "wrong": "W",
     "inconclusive": "?",
     "skipped": ".",
 }
@@ -28,6 +29,7 @@ TITLES = {KV_CACHE: "KV cache dtype", QUANTIZATION: "Quantization"}
 ROLES = {KV_CACHE: ("attention",), QUANTIZATION: ("linear", "moe")}
 NOTABLE = (
     ("crashes", "Crashes", "bold red"),
+    ("wrong", "Wrong values", "bold red"),
     (LATE, "Rejected only after loading weights", "bold yellow"),
     ("inconclusive", "Inconclusive", "bold yellow"),
 )

@@ -11,6 +11,7 @@ from hwgate.commands.matrix.mapping import Matrix
 from hwgate.core.request import CPUS, HOST
 from hwgate.core.result import Result
 from hwgate.report.matrix_grid import MARKS, Grid, cause, kernels, mark
+from hwgate.report.values import values_facts
 
 # What most of vLLM's class names end in; the details give the whole name.
 _BOILERPLATE = re.compile(r"(?<=\w)(?:(?:ScaledMM)?(?:Linear)?(?:Kernel|Method)|Backend)\b")
@@ -58,6 +59,7 @@ def _details(result: Result) -> dict[str, object]:
         ("Reason", cause(result)),
         ("Note", result.reason if result.reason != cause(result) else None),
         *((role.capitalize(), name) for role, name in result.selected.items()),
+        *((label.capitalize(), text) for label, text in values_facts(result.values)),
         *(("Warning", text) for text in result.warnings),
         ("Control", result.control and f"passes on {result.control}"),
         ("Device", result.device_name),

@@ -83,9 +83,12 @@ def basis(results: Iterable[Result]) -> list[str]:
     checked = [result for result in results if result.checked]
     notes = []
     if tiers := sorted({result.tier for result in checked} - {"host"}):
+        values = "No computed value was checked."
+        if any(result.values for result in checked):
+            values = "Values are a small model's, computed on the CPU with stand-ins for CUDA kernels."
         notes.append(
             f"{' and '.join(tiers).capitalize()} verdicts come from vLLM's own code, not from the real "
-            "device. No computed value was checked."
+            f"device. {values}"
         )
     return notes + [f"With the overlay {o}." for o in dict.fromkeys(r.overlay for r in checked) if o]
 

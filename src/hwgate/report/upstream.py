@@ -10,6 +10,7 @@ from hwgate.core import flags
 from hwgate.core.result import Result
 from hwgate.report.markdown import backticks, code_span
 from hwgate.report.phrases import device_title, rank_summary
+from hwgate.report.values import values_facts
 from hwgate.system.redaction import HIDDEN, is_secret, without_paths, without_secrets
 from hwgate.verdict.controls import PLAINER
 
@@ -18,6 +19,7 @@ TIERS = {
     "mocked": "mocked: only vLLM's selectors ran",
     "host": "real hardware, with dummy weights",
 }
+WITH_VALUES = "emulated: vLLM's own code ran, with a small seeded model and no real GPU"
 _PLAIN = re.compile(r"(?:-?[0-9]{1,7}(?:\.[0-9]{1,7})?(?: |$))+|[Tt]rue|[Ff]alse")
 
 
@@ -26,7 +28,7 @@ def upstream_block(result: Result) -> str:
     workarounds = [_text(shlex.join(found["flags"])) for found in result.suggestions or ()]
     fields = {
         "vLLM": _text(result.engine) + " with local changes" * bool(result.overlay),
-        "Device": f"{_text(device_title(result))}, {TIERS[result.tier]}",
+        "Device": f"{_text(device_title(result))}, {WITH_VALUES if result.values else TIERS[result.tier]}",
         "Ranks": result.ranks > 1 and rank_summary(result),
         "Driver": _text(result.driver),
         "Model": _text(result.model)
@@ -37,6 +39,7 @@ def upstream_block(result: Result) -> str:
         "Root error": _text(result.signature),
         **{f"Rank {each['rank']}": _text(each["stood_at"]) for each in result.by_rank},
         "Evidence" if result.checked else "Reason": _text(result.reason),
+        **{label.capitalize(): _text(text) for label, text in values_facts(result.values)},
         "Control": result.control not in (None, *PLAINER)
         and f"the same workload starts on an emulated {_text(result.control)}",
         "Workaround": workarounds and f"seen to start with {' or '.join(workarounds)}",

@@ -7,7 +7,7 @@ from typing import Any
 
 from hwgate.core.boot_spec import ONE_GPU, BootSpec
 from hwgate.core.result import FAILING, PASSING, Verdict
-from hwgate.verdict import controls, reading, retries, rules
+from hwgate.verdict import controls, reading, retries, rules, values
 from hwgate.verdict.evidence import Evidence, Showed
 from hwgate.verdict.reading import Record
 from hwgate.workload import Boot
@@ -126,6 +126,8 @@ def wants_control(findings: Findings, *, confirm: bool = False) -> bool:
 
 
 def judge(findings: Findings) -> Boot:
+    if findings["boot"].get("values"):
+        return values.judge(findings["boot"])
     boot = _judge_one(findings)
     if not (substituted := findings.get("substituted")):
         return boot

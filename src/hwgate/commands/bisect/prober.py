@@ -93,7 +93,7 @@ class Prober:
     ) -> Iterator[list[Result]]:
         spec = with_variant(revision, self.variant)
         cached = self.settings.use_cache and len(keys) == 1 and purpose != "confirm"
-        settings = replace(self.settings, use_cache=cached)
+        settings = replace(self.experiment.applied_to(self.settings), use_cache=cached)
         engine: Engine | None = None
         with contextlib.ExitStack() as stack:
             for key in keys:

@@ -86,6 +86,7 @@ def journal_key(trial: Trial, experiment: Experiment, settings: Settings) -> str
     parts += [settings.flags(), settings.env, digest_files(folders)]
     # One GPU adds nothing, so that an older journal is still found.
     parts += [experiment.gpu_count] * (experiment.gpu_count > 1)
+    parts += ["values"] * experiment.values
     if isinstance(trial, CaseTrial):
         parts.append(kit_digest())
     else:
@@ -110,6 +111,11 @@ def _script(path: Path) -> list[str]:
 
 
 def _command(experiment: Experiment, argv: Sequence[str]) -> CommandTrial:
+    if experiment.values:
+        raise InputError(
+            "--values is for a case or a test that boots a model; a command judges its own values. "
+            "Leave it out, or save a case with `hwgate check --values --save-case NAME`."
+        )
     if "/" in argv[0] and not shutil.which(argv[0]):
         raise InputError(f"cannot run {argv[0][:200]}. Check the path, and that it is executable.")
     tier = experiment.tier or ("emulated" if experiment.gpu else "mocked")

@@ -84,7 +84,7 @@ class Asked:
     def spec(self) -> str:
         return default_spec() if self.engine is None else self.engine
 
-    def requests(self, depth: str | None, *, reduce: bool = False) -> list[Request]:
+    def requests(self, depth: str | None, *, reduce: bool = False, values: bool = False) -> list[Request]:
         if not self.model:
             raise InputError(
                 "no model was named. Run `hwgate check MODEL --gpu G`, such as `dense --gpu A100`."
@@ -101,7 +101,7 @@ class Asked:
             )
             for target in self.targets
         )
-        return list(dict.fromkeys(requests))
+        return [replace(request, values=values) for request in dict.fromkeys(requests)]
 
 
 def _commit_of(build: "Build", settings: Settings) -> str:

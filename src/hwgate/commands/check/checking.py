@@ -14,16 +14,23 @@ from hwgate.commands.check.smaller import suggest_smaller
 from hwgate.commands.check.suggest import suggest
 from hwgate.core.boot_spec import OWN_CLASS
 from hwgate.core.request import Request
-from hwgate.core.result import FAILING, Result, Verdict
+from hwgate.core.result import BROKEN, FAILING, Result, Verdict
 from hwgate.errors import HwgateError, InputError
 from hwgate.system import progress
 
 
 def run_check(
-    asked: Asked, depth: str | None, case_name: str | None, *, suggestions: bool, confirm: bool, reduce: bool
+    asked: Asked,
+    depth: str | None,
+    case_name: str | None,
+    *,
+    suggestions: bool,
+    confirm: bool,
+    reduce: bool,
+    values: bool,
 ) -> tuple[list[Result], Path | None]:
     """The results, and the file of the case if one was saved."""
-    requests, settings = asked.requests(depth, reduce=reduce), asked.settings
+    requests, settings = asked.requests(depth, reduce=reduce, values=values), asked.settings
     folder = settings.case_folders[-1] if settings.case_folders else None
     # A bad name or model is refused before an engine is installed for it.
     if case_name is not None:
@@ -42,6 +49,7 @@ def _with_suggestions(asker: Asker, request: Request, result: Result) -> Result:
     if result.verdict in FAILING and result.tier != "mocked":
         try:
             find = suggest_smaller if result.too_large else suggest
+            request = replace(request, values=result.verdict is Verdict.WRONG)
             return replace(result, suggestions=find(asker, request, result))
         except HwgateError as error:
             progress.say(f"No suggestions: {error}")
@@ -51,7 +59,7 @@ def _with_suggestions(asker: Asker, request: Request, result: Result) -> Result:
 def _save(
     name: str, asker: Asker, requests: Sequence[Request], results: Sequence[Result], folder: Path | None
 ) -> Path | None:
-    """Saves the first crash, or else the first refusal. A GPU on which it started becomes the control."""
+    """Saves the first fault, or else the first refusal. A GPU on which it started becomes the control."""
     if any(result.whole and result.verdict in FAILING for result in results):
         progress.say("A case boots the reduced model, so that is asked too.")
         requests = [replace(request, whole=False) for request in requests]
@@ -60,7 +68,7 @@ def _save(
     if not (failures := [result for result in emulated if result.verdict in FAILING]):
         progress.say("No failure on an emulated GPU, so no case was saved.")
         return None
-    failed = min(failures, key=lambda result: result.verdict is not Verdict.CRASHES)
+    failed = min(failures, key=lambda result: result.verdict not in BROKEN)
     model = asker.specs.prepared(replace(requests[results.index(failed)], every_rank=failed.ranks > 1))
     started = (result.device for result in emulated if result.verdict is Verdict.STARTS)
     failed = replace(failed, control=failed.control or next(started, None))

@@ -34,7 +34,10 @@ def suggest(asker: Asker, request: Request, failed: Result) -> list[dict[str, An
         change: replace(request, flags=(*flags.without(request.flags, change[0]), *change))
         for change in _changes(request.flags, failed, asker.choices())
     }
-    selecting = [replace(trial, depth="select", whole=False, every_rank=False) for trial in trials.values()]
+    selecting = [
+        replace(trial, depth="select", whole=False, every_rank=False, values=False)
+        for trial in trials.values()
+    ]
     selections = asker.ask(selecting, controls=False)
     # Many values lead to the same kernels, and one boot answers for them all.
     distinct: dict[str, tuple[str, ...]] = {repr(failed.selected): ()} if failed.late else {}

@@ -19,6 +19,9 @@ def run_diff(old: str, new: str, narrowing: Narrowing, settings: Settings) -> Di
         raise InputError("--changed compares the code of two engines, and a saved result has none. Name two.")
     if (first or second) and narrowing.flags:
         raise InputError("a saved result has its own flags. Leave out those after `--`, or name two engines.")
+    for saved in filter(None, (first, second)):
+        if narrowing.values and not any(result.with_values for result in saved.results):
+            raise InputError(f"{saved.source} was saved without --values. Save it again, or leave that out.")
     if first and second:
         return diff_files(first, second, narrowing)
     if first:

@@ -6,7 +6,7 @@ from typing import Any
 
 from hwgate.boots.cells import device_label, device_spec
 from hwgate.commands.diff.pairs import Kind, Move, Pair, is_good, standing
-from hwgate.core.result import Result, Verdict, document
+from hwgate.core.result import BROKEN, Result, Verdict, document
 
 
 @dataclass
@@ -90,7 +90,7 @@ class Diff:
     @property
     def known(self) -> list[Pair]:
         """The cells that crash on both sides."""
-        return [pair for pair in self.all_pairs if pair.old.verdict is pair.new.verdict is Verdict.CRASHES]
+        return [pair for pair in self.all_pairs if pair.old.verdict is pair.new.verdict in BROKEN]
 
     @property
     def results(self) -> list[Result]:

@@ -10,10 +10,12 @@ from hwgate.commands.diff.changed import diff_changed
 from hwgate.commands.diff.changes import Change, Diff, group
 from hwgate.commands.diff.pairs import Kind, Pair, is_good
 from hwgate.commands.matrix.plan import Scope, assumed_axes, not_covered, plan
-from hwgate.core.request import CPUS
+from hwgate.core.request import CPUS, refuse_values
 from hwgate.core.settings import Settings
 from hwgate.core.targets import Target, default_devices
 from hwgate.system import progress
+
+ONLY_CHANGES = "Values were compared only in the cells that were booted. Name a --model to compare its own."
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,11 @@ class Narrowing:
     depth: str = "boot"
     reduce: bool = False
     changed: bool = False
+    values: bool = False
+
+    def __post_init__(self) -> None:
+        if self.values:
+            refuse_values(self.depth, self.devices)
 
     @property
     def devices(self) -> tuple[str, ...]:
@@ -32,6 +39,7 @@ class Narrowing:
 
 def diff_engines(old_spec: str, new_spec: str, narrowing: Narrowing, settings: Settings) -> Diff:
     with open_asker(old_spec, settings) as old, open_asker(new_spec, settings) as new:
+        old.always_values = new.always_values = narrowing.values
         # With one engine missing there is nothing to compare the other's answers with.
         if missing := old.fault or new.fault:
             gap = f"vLLM {old.name if old.fault else new.name} could not be run: {missing}"
@@ -75,7 +83,7 @@ def _survey(old: Asker, new: Asker, narrowing: Narrowing) -> Diff:
     changes = group(pairs)
     if narrowing.depth == "boot":
         _boot_changes(old, new, changes)
-    notes = []
+    notes = [ONLY_CHANGES] * narrowing.values
     if uncovered := not_covered(axes, scope):
         notes.append(f"Not covered, because no built-in model uses them: {', '.join(uncovered)}.")
     for asker, own, other in ((old, first, second), (new, second, first)):

@@ -108,7 +108,7 @@ def _unlisted(saved: Saved, other: Result) -> Result | None:
         return None
     engine = saved.results[0].engine
     blank = Result(engine, other.device, other.tier, Verdict.SKIPPED, "", reason="this engine lacks it")
-    place = ("model", "flags", "depth", "device_name", "axis", "row", "whole", "every_rank")
+    place = ("model", "flags", "depth", "device_name", "axis", "row", "whole", "every_rank", "with_values")
     return replace(blank, **{key: getattr(other, key) for key in place})
 
 
@@ -119,6 +119,8 @@ def _why_apart(old: Sequence[Result], new: Sequence[Result]) -> str:
             f"The old results were saved with --depth {min(first)} and the new ones with --depth "
             f"{min(second)}, so they cannot be compared. Save both at one depth."
         )
+    if any(r.with_values for r in old) != any(r.with_values for r in new):
+        return "Only one file was saved with --values, so they cannot be compared. Save both with it."
     return "The files have no cell in common. Save both with the same models, devices and flags."
 
 

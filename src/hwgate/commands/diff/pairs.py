@@ -12,7 +12,7 @@ RANKS = {
     **dict.fromkeys(("starts", "selected", "absent"), GOOD),
     "rejected": 2,
     LATE: 1,
-    **dict.fromkeys(("crashes", "reproduced", "different"), 0),
+    **dict.fromkeys(("crashes", "wrong", "reproduced", "different"), 0),
 }
 Move = tuple[str, str | None, str | None]
 """A role, its old kernel and its new one."""

@@ -9,7 +9,7 @@ from hwgate.boots.asker import open_asker
 from hwgate.boots.cells import device_spec, refuse_unknown
 from hwgate.commands.matrix.plan import Scope, assumed_axes, not_covered, plan
 from hwgate.commands.merge.parts import job_fields
-from hwgate.core.result import Result, Verdict, document, exit_status
+from hwgate.core.result import BROKEN, Result, document, exit_status
 from hwgate.core.settings import Settings
 from hwgate.core.shard import Shard
 from hwgate.errors import InputError
@@ -28,7 +28,7 @@ class Matrix:
 
     @property
     def status(self) -> int:
-        return exit_status(self.results, [Verdict.CRASHES]) or 3 * bool(self.gaps)
+        return exit_status(self.results, BROKEN) or 3 * bool(self.gaps)
 
     def document(self) -> dict[str, Any]:
         return document(self.results, **self.facts)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from hwgate.boots.cells import Cell
 from hwgate.core import flags
-from hwgate.core.request import CPUS, Axes, Request
+from hwgate.core.request import CPUS, Axes, Request, refuse_values
 from hwgate.core.result import Result
 from hwgate.core.targets import default_devices
 from hwgate.errors import InputError, unknown
@@ -26,8 +26,11 @@ class Scope:
     model: str | None = None
     flags: tuple[str, ...] = ()
     compiled: bool = False
+    values: bool = False
 
     def __post_init__(self) -> None:
+        if self.values:
+            refuse_values(self.depth, self.devices)
         if self.depth == "boot" and (cpu := next((d for d in self.devices if d in CPUS), None)):
             raise InputError(f"{cpu} cannot be booted. Use --depth select, or leave out --gpu {cpu}.")
         if self.compiled and self.depth != "boot":
@@ -48,7 +51,11 @@ class Scope:
         pairs += [("--kv-dtype", name) for name in self.kv_dtypes]
         pairs += [("--quantization", name) for name in self.quantizations]
         pairs += [("--model", self.model)] if self.model else []
-        return [word for pair in pairs for word in pair] + ["--compiled"] * self.compiled
+        return (
+            [word for pair in pairs for word in pair]
+            + ["--compiled"] * self.compiled
+            + ["--values"] * self.values
+        )
 
 
 def plan(axes: Axes, scope: Scope) -> list[Cell]:
@@ -65,7 +72,9 @@ def plan(axes: Axes, scope: Scope) -> list[Cell]:
         for axis, row, model, its_flags in rows
         for device in scope.devices or default_devices(scope.depth)
     ]
-    return [cell.booted(eager=not scope.compiled) for cell in cells] if scope.depth == "boot" else cells
+    if scope.depth == "select":
+        return cells
+    return [cell.booted(eager=not scope.compiled, values=scope.values) for cell in cells]
 
 
 def not_covered(axes: Axes, scope: Scope) -> list[str]:

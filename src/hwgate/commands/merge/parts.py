@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from hwgate.boots.cells import device_label
 from hwgate.boots.saved import Saved, SavedDeployment, SavedTest, damaged
-from hwgate.core.result import Result, Verdict
+from hwgate.core.result import BROKEN, Result, Verdict
 from hwgate.core.settings import Settings
 from hwgate.core.shard import Shard
 from hwgate.errors import InputError
@@ -81,12 +81,14 @@ def job_fields(
 def gist(result: Result) -> str:
     """The one line that best explains a verdict."""
     selected = ", ".join(f"{role}: {name}" for role, name in result.selected.items())
+    if result.verdict is Verdict.WRONG:
+        return f"{result.signature} ({result.reason})"
     return result.reason or result.signature or selected
 
 
 def _of_result(job: str, result: Result) -> Entry:
     # A refusal fails a check, but is a sound answer in a matrix.
-    failing = result.verdict is Verdict.CRASHES or (result.verdict is Verdict.REJECTED and not result.axis)
+    failing = result.verdict in BROKEN or (result.verdict is Verdict.REJECTED and not result.axis)
     if not result.checked:
         state = EntryState(result.verdict.value)
     elif failing or (result.unexpected and result.verdict is not Verdict.STARTS):

@@ -1,6 +1,7 @@
 """Fixtures for tests that boot an engine, or that run a program on an emulated GPU."""
 
 import json
+import os
 import sys
 import tempfile
 from collections.abc import Callable, Mapping
@@ -12,12 +13,13 @@ import pytest
 from hwgate.core import identity
 from hwgate.core.boot_spec import BootSpec
 from hwgate.core.result import Verdict
+from hwgate.core.settings import WITH_VALUES
 from hwgate.device import find_gpu
 from hwgate.emulator import trace
 from hwgate.errors import Inconclusive, MissingFeature, Unavailable
 from hwgate.inside import confined, emulation
 from hwgate.inside.boot import launch
-from hwgate.verdict import policy
+from hwgate.verdict import policy, values
 from hwgate.verdict.reading import Record
 from hwgate.workload import Boot, Workload
 
@@ -43,8 +45,8 @@ def boot(
 ) -> Callable[..., Boot]:
     """`boot(workload, gpu="sm80", control="sm89")`. With no `gpu`, on this host's CPU.
 
-    `control` is the first control to try. It returns only a boot that starts, is rejected or crashes;
-    any other makes the test inconclusive.
+    `control` is the first control to try. It returns only a boot that starts, is rejected, crashes
+    or is wrong; any other makes the test inconclusive.
     """
     if not request.node.get_closest_marker("boot"):
         raise Inconclusive("mark this test `boot`, so that the kit knows to run it under limits")
@@ -57,12 +59,17 @@ def boot(
     def run(workload: Workload, *, gpu: str | None = None, control: str | None = None) -> Boot:
         if gpu is None and not _is_cpu_build():
             raise Unavailable("this needs a CPU build of vLLM, such as --engine 0.33.0+cpu")
+        if workload.values and (gpu is None or workload.depth != "boot"):
+            raise Inconclusive("a workload with `values` needs a `gpu`, and the depth `boot`")
         findings = policy.alone(once(spec := workload.on(find_gpu(gpu) if gpu else None))[0])
         (judged,) = policy.investigate([(spec, findings)], lambda specs: [once(s)[0] for s in specs], control)
         if path := request.config.getoption("hwgate_evidence"):
             with path.open("a", encoding="utf-8") as file:
                 file.write(json.dumps({"test": request.node.nodeid, "findings": findings}) + "\n")
         seen = replace(policy.judge(findings), log=once(judged)[1])
+        if seen.verdict is Verdict.STARTS and gpu and (workload.values or os.environ.get(WITH_VALUES)):
+            record, log = once(judged.for_values())
+            seen = replace(values.joined(seen, values.judge(record)), log=log)
         if seen.verdict is Verdict.SKIPPED:
             raise MissingFeature(policy.evidence_of(findings).unknown_input or "")
         print(seen.log)

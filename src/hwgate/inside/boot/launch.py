@@ -54,6 +54,7 @@ def record_of(spec: BootSpec, folder: Path, status: int, ending: str | None) -> 
         "signal": signal.Signals(status - 128).name if status - 128 in set(signal.Signals) else None,
         "trace": asdict(traced),
         "events": happened,
+        **({"values": True} if spec.values else {}),
         **(several if spec.ranks > 1 else {}),
     }
 

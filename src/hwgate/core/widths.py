@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from hwgate.models import shapes
-from hwgate.models.shapes import Config
+from hwgate.core import shapes
+from hwgate.core.shapes import Config
 
 # Families whose code takes `head_dim` when it is given, though their configurations often leave it out.
 _TAKE_HEAD_SIZE = ("llama", "mistral", "mixtral", "phi3", "granite", "nemotron_h", "qwen3", "qwen3_moe")
