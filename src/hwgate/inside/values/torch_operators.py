@@ -15,6 +15,8 @@ Real = Callable[..., Any]
 _ALLOCATE = {"empty", "empty_strided"}
 _RESIZE = {"resize_", "set_"}
 _FILL = {"aten::fill_.Scalar", "aten::zero_"}
+# These move their number to the GPU in a form that the dispatcher cannot hand to Python. Each has its place.
+_MOVE_A_NUMBER = {"pow.Scalar": 0, "isin.Scalar_Tensor": 0, "bucketize.Scalar": 0, "searchsorted.Scalar": 1}
 _OVERWRITE = {
     *("copy_", "fill_", "zero_", "uniform_", "normal_", "random_", "exponential_", "bernoulli_"),
     *("cauchy_", "geometric_", "log_normal_"),
@@ -38,6 +40,8 @@ def handler(name: str, schema: Any) -> schemas.Handler:
     short = schema.name.removeprefix("aten::")
     if short in _ALLOCATE | _RESIZE:
         return functools.partial(_allocate, fresh=short in _ALLOCATE)
+    if (place := _MOVE_A_NUMBER.get(name.removeprefix("aten::").removesuffix("_out"))) is not None:
+        return functools.partial(_with_tensors, function=getattr(torch, short), place=place)
     operator = getattr(getattr(torch.ops.aten, short), schema.overload_name or "default")
     bind, mutable = schemas.binder(schema, defaults=False), schemas.mutable(schema)
     outputs = tuple(
@@ -73,6 +77,14 @@ def handler(name: str, schema: Any) -> schemas.Handler:
 def _allocate(real: Real, arguments: Sequence[Any], options: Mapping[str, Any], *, fresh: bool) -> Any:
     operators.note_buffer(tensor := real(*arguments, **options), fresh=fresh)
     return tensor
+
+
+def _with_tensors(
+    _: Real, arguments: Sequence[Any], options: Mapping[str, Any], function: Real, place: int
+) -> Any:
+    number, tensor, given = arguments[place], arguments[1 - place], list(arguments)
+    given[place] = tensor.new_full((), number, dtype=torch.result_type(tensor, number))
+    return function(*given, **options)
 
 
 def _fill(real: Real, arguments: Sequence[Any], options: Mapping[str, Any], otherwise: Real) -> Any:
