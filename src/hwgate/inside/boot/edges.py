@@ -138,7 +138,7 @@ class EdgeTraffic(RankTraffic):
     def _structured(self) -> list[str]:
         from vllm.sampling_params import StructuredOutputsParams
 
-        # No token is computed, so the grammar has to take whichever comes.
+        # Dummy weights give unknown tokens, so the grammar has to take whichever comes.
         return self._short(structured_outputs=StructuredOutputsParams(regex=r"[\s\S]*"), max_tokens=2)
 
     def _adapted(self) -> list[str]:
