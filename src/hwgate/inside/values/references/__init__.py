@@ -10,11 +10,16 @@ from hwgate.inside.values.references.registry import REFERENCES, Reference, refe
 
 __all__ = ["Reference", "find", "install", "reference"]
 
-FAMILIES = ("activations", "caches", "flash_attention", "norms", "rotary", "vocabulary")
+FAMILIES = (
+    *("activations", "norms", "rotary", "vocabulary"),
+    *("caches", "flash_attention", "mla_caches"),
+    *("experts", "routing"),
+    *("fused_quantisers", "marlin", "nvfp4", "packed_matmuls", "quantisers", "scaled_matmuls"),
+)
 
 
 def find(operator: str) -> Reference | None:
-    """The reference for `namespace::name`, or for `namespace::name.overload`."""
+    """The reference for `namespace::name`, which serves all of its overloads."""
     _import_families()
     return REFERENCES.get(operator)
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from hwgate.inside.values.references.attention import Scoring, attend, cached, first_seen
 from hwgate.inside.values.references.formats import scalar, store
-from hwgate.inside.values.references.registry import Paged, reference
+from hwgate.inside.values.references.registry import Paged, reference, refuse
 
 
 def sequences(
@@ -40,11 +40,6 @@ def sequences(
         else:
             raise NotImplementedError("keys with neither offsets nor a block table")
         yield number, slice(first, last), key, value
-
-
-def refuse(**options: object) -> None:
-    if given := [name for name, value in options.items() if value is not None]:
-        raise NotImplementedError(", ".join(given))
 
 
 @reference("_vllm_fa2_C::varlen_fwd", outputs=("out",), paged=("k", "v", "cu_seqlens_k"))

@@ -33,3 +33,9 @@ def reference(
         return function
 
     return register
+
+
+def refuse(**options: object) -> None:
+    """Leaves the result unknown if any of these options, which the reference does not cover, is given."""
+    if given := [name for name, value in options.items() if value is not None]:
+        raise NotImplementedError(", ".join(given))

@@ -1,0 +1,90 @@
+"""Products with weights that are packed into 32-bit words: AWQ's, ExLlama's for GPTQ, and Machete's.
+
+ExLlama and Machete first rearrange their weights, and only their own kernels read the result. Here the
+rearranging leaves the weights as they are.
+"""
+
+import torch
+from torch import Tensor
+
+from hwgate.inside.values.references.formats import WeightType, unpacked
+from hwgate.inside.values.references.registry import reference
+
+
+def gptq_rows(words: Tensor, bits: int) -> Tensor:
+    """GPTQ packs neighbouring rows into a word."""
+    return unpacked(words.T, bits).T
+
+
+def awq_columns(words: Tensor, bits: int) -> Tensor:
+    """AWQ packs neighbouring columns into a word, the even ones first."""
+    return unpacked(words, bits).view(len(words), -1, 2, 16 // bits).transpose(2, 3).flatten(1)
+
+
+def _for_each_row(by_group: Tensor, rows: int) -> Tensor:
+    return by_group.float().repeat_interleave(rows // len(by_group), 0)
+
+
+@reference("_C::awq_dequantize")
+def awq_dequantize(_kernel: Tensor, _scaling_factors: Tensor, _zeros: Tensor) -> Tensor:
+    levels = awq_columns(_kernel, 4) - _for_each_row(awq_columns(_zeros, 4), len(_kernel))
+    return (levels * _for_each_row(_scaling_factors, len(_kernel))).to(_scaling_factors.dtype)
+
+
+@reference("_C::awq_gemm")
+def awq_gemm(_in_feats: Tensor, _kernel: Tensor, _scaling_factors: Tensor, _zeros: Tensor) -> Tensor:
+    return (_in_feats.float() @ awq_dequantize(_kernel, _scaling_factors, _zeros).float()).to(_in_feats.dtype)
+
+
+@reference("_C::gptq_shuffle")
+def gptq_shuffle(q_weight: Tensor) -> None:
+    """`gptq_gemm` applies the order of the rows itself."""
+
+
+@reference("_C::gptq_gemm")
+def gptq_gemm(
+    a: Tensor,
+    b_q_weight: Tensor,
+    b_gptq_qzeros: Tensor,
+    b_gptq_scales: Tensor,
+    use_exllama: bool,
+    use_v2_format: bool,
+    bit: int,
+    b_g_idx: Tensor | None = None,
+) -> Tensor:
+    groups = torch.arange(a.shape[1]) // (a.shape[1] // len(b_gptq_scales))
+    if b_g_idx is not None and b_g_idx.numel():
+        # ExLlama is given the order that sorts the rows by group, and the other kernel each row's group.
+        groups = groups[b_g_idx.argsort()] if use_exllama else b_g_idx
+    zeros = unpacked(b_gptq_qzeros, bit).float() + (0 if use_v2_format else 1)
+    return (a.float() @ ((gptq_rows(b_q_weight, bit) - zeros[groups]) * b_gptq_scales[groups])).to(a.dtype)
+
+
+@reference("_C::machete_prepack_B")
+def machete_prepack(B: Tensor) -> Tensor:
+    return B
+
+
+@reference("_C::machete_mm")
+def machete_mm(
+    A: Tensor,
+    B: Tensor,
+    b_type: int,
+    out_type: torch.dtype | None,
+    group_scales: Tensor | None,
+    group_zeros: Tensor | None,
+    channel_scales: Tensor | None,
+    token_scales: Tensor | None,
+) -> Tensor:
+    kind = WeightType.of(b_type)
+    weights = kind.decode(gptq_rows(B, kind.bits))
+    if group_scales is not None:
+        weights *= _for_each_row(group_scales, len(weights))
+    if group_zeros is not None:
+        weights += _for_each_row(group_zeros, len(weights))
+    values = A.float() @ weights
+    if channel_scales is not None:
+        values *= channel_scales.flatten()
+    if token_scales is not None:
+        values *= token_scales.view(-1, 1)
+    return values.to(out_type or A.dtype)
