@@ -1,4 +1,4 @@
-"""Attention over one sequence, which every attention kernel's reference is built on."""
+"""Attention over one sequence, on which each kernel's reference is built, and the merging of two results."""
 
 import math
 from dataclasses import dataclass
@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from hwgate.inside.values.references.registry import Paged
+from hwgate.inside.values.references.formats import scalar, store
+from hwgate.inside.values.references.registry import Paged, reference
 
 MAX_SCORES = 1 << 24
 """Queries are taken in slices, so that a long prompt's scores stay within 64 MiB."""
@@ -71,9 +72,39 @@ def first_seen(keys: int, queries: int, left: int) -> int:
     return max(0, keys - queries - left) if left >= 0 else 0
 
 
-def cached(cache: Paged, blocks: Tensor, start: int, end: int) -> Tensor:
-    """Tokens `start` to `end` of the sequence that has these blocks of a [block, place, ...] cache."""
-    positions, block_size = torch.arange(start, end), cache.shape[1]
+def cached(cache: Paged, blocks: Tensor, start: int, end: int, heads_first: bool = False) -> Tensor:
+    """Tokens `start` to `end` of the sequence that has these blocks of a cache.
+
+    The cache is [block, place, ...], or with `heads_first` [block, head, place, dimension].
+    """
+    positions, block_size = torch.arange(start, end), cache.shape[2 if heads_first else 1]
     if end > len(blocks) * block_size:
         raise NotImplementedError("a sequence that is longer than its block table")
-    return cache.take(blocks.long()[positions // block_size], positions % block_size)
+    owners, places = blocks.long()[positions // block_size], positions % block_size
+    if heads_first:
+        return cache.take(owners[:, None], torch.arange(cache.shape[1]), places[:, None])
+    return cache.take(owners, places)
+
+
+@reference("_C::merge_attn_states", outputs=("output", "output_lse"))
+def merge_attn_states(
+    output: Tensor,
+    output_lse: Tensor | None,
+    prefix_output: Tensor,
+    prefix_lse: Tensor,
+    suffix_output: Tensor,
+    suffix_lse: Tensor,
+    prefill_tokens_with_context: int | None = None,
+    output_scale: Tensor | None = None,
+) -> None:
+    both = len(output) if prefill_tokens_with_context is None else prefill_tokens_with_context
+    lses = torch.stack([prefix_lse[:, :both], suffix_lse[:, :both]])
+    lses = lses.masked_fill(lses.isinf(), -math.inf)
+    total = lses.logsumexp(0)
+    prefix_share, suffix_share = (lses - total).exp().transpose(1, 2)[..., None]
+    prefix, merged = prefix_output[:both].float(), suffix_output[: len(output)].float().clone()
+    mixed = prefix * prefix_share + merged[:both] * suffix_share
+    merged[:both] = torch.where(total.T.isinf()[..., None], prefix, mixed)
+    store(output, merged if output_scale is None else merged / scalar(output_scale))
+    if output_lse is not None:
+        output_lse[:, : len(output)] = torch.cat([total, suffix_lse[:, both : len(output)]], 1)

@@ -1,4 +1,4 @@
-"""FlashAttention 2 and 3 over sequences of different lengths, and the merging of partial results."""
+"""FlashAttention 2, 3 and 4, over sequences of different lengths."""
 
 import itertools
 import math
@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from hwgate.inside.values.references.attention import Scoring, attend, cached, first_seen
-from hwgate.inside.values.references.formats import scalar, store
 from hwgate.inside.values.references.registry import Paged, reference, refuse
 
 
@@ -71,8 +70,7 @@ def flash_attention_2(
     # The kernel drops a window that max_seqlen_k says no sequence can fill.
     left = -1 if window_size_left >= max_seqlen_k else window_size_left
     scoring = Scoring(softmax_scale, left, 0 if is_causal else window_size_right, softcap)
-    out = torch.zeros_like(q) if out is None else out
-    lse = torch.zeros(q.shape[1], len(q))
+    out, lse = _results(q, v, out)
     for number, rows, key, value in sequences(k, v, cu_seqlens_q, offsets, seqused_k, block_table, left):
         if alibi_slopes is not None:
             scoring = replace(scoring, slopes=alibi_slopes.expand(len(cu_seqlens_q) - 1, -1)[number])
@@ -116,15 +114,12 @@ def flash_attention_3(
     )
     if cu_seqlens_q is None:
         raise NotImplementedError("a batch of equal lengths")
-    fp8 = q.element_size() == 1
     left = -1 if max_seqlen_k is not None and window_size_left >= max_seqlen_k - 1 else window_size_left
     scoring = Scoring(softmax_scale, left, 0 if is_causal else window_size_right, softcap, sinks=s_aux)
-    if out is None:
-        out = torch.zeros(*q.shape[:2], v.shape[-1], dtype=torch.bfloat16 if fp8 else q.dtype)
-    lse = torch.zeros(q.shape[1], len(q))
+    out, lse = _results(q, v, out)
     for number, rows, key, value in sequences(k, v, cu_seqlens_q, cu_seqlens_k, seqused_k, page_table, left):
         query, distances = q[rows], None
-        if fp8:
+        if q.element_size() == 1:
             query = _descaled(query, q_descale, number)
             key, value = _descaled(key, k_descale, number), _descaled(value, v_descale, number)
         if q_v is not None:
@@ -139,6 +134,59 @@ def flash_attention_3(
     return [out, lse, None, None]
 
 
+@reference("flash_attention_4.forward", outputs=("out", "lse"), paged=("k", "v"))
+def flash_attention_4(
+    q: Tensor,
+    k: Paged,
+    v: Paged,
+    cu_seqlens_q: Tensor | None,
+    cu_seqlens_k: Tensor | None,
+    seqused_q: Tensor | None,
+    seqused_k: Tensor | None,
+    page_table: Tensor | None,
+    softmax_scale: float | None,
+    causal: bool,
+    softcap: float | None,
+    window_size_left: int | None,
+    window_size_right: int | None,
+    learnable_sink: Tensor | None,
+    out: Tensor | None,
+    lse: Tensor | None,
+    score_mod: object,
+    mask_mod: object,
+    block_sparse_tensors: object,
+    qv: Tensor | None = None,
+    dynamic_causal: Tensor | None = None,
+    gather_kv_indices: Tensor | None = None,
+    output_scale: Tensor | None = None,
+    q_descale: Tensor | None = None,
+    k_descale: Tensor | None = None,
+    v_descale: Tensor | None = None,
+) -> list[Tensor]:
+    refuse(score_mod=score_mod, mask_mod=mask_mod, block_sparse_tensors=block_sparse_tensors, qv=qv)
+    refuse(dynamic_causal=dynamic_causal, gather_kv_indices=gather_kv_indices, output_scale=output_scale)
+    refuse(seqused_q=seqused_q, lse=lse)
+    if cu_seqlens_q is None:
+        raise NotImplementedError("a batch of equal lengths")
+    left, right = (-1 if side is None else side for side in (window_size_left, window_size_right))
+    scale = softmax_scale or q.shape[-1] ** -0.5
+    scoring = Scoring(scale, left, 0 if causal else right, softcap or 0, sinks=learnable_sink)
+    out, sums = _results(q, v, out)
+    for number, rows, key, value in sequences(k, v, cu_seqlens_q, cu_seqlens_k, seqused_k, page_table, left):
+        key, value = _descaled(key, k_descale, number), _descaled(value, v_descale, number)
+        out[rows], sums.T[rows] = attend(_descaled(q[rows], q_descale, number), key, value, scoring)
+    return [out, sums]
+
+
+def _results(q: Tensor, v: Paged, out: Tensor | None) -> tuple[Tensor, Tensor]:
+    """Room for the output, unless the caller gave it, and for the log-sum-exp."""
+    if out is None:
+        out = torch.zeros(
+            *q.shape[:2], v.shape[-1], dtype=torch.bfloat16 if q.element_size() == 1 else q.dtype
+        )
+    return out, torch.zeros(q.shape[1], len(q))
+
+
 def _descaled(heads: Tensor, descale: Tensor | None, sequence: int) -> Tensor:
     """`descale` is [sequence, key head]."""
     if descale is None:
@@ -149,27 +197,3 @@ def _descaled(heads: Tensor, descale: Tensor | None, sequence: int) -> Tensor:
 @reference("_vllm_fa3_C::get_scheduler_metadata")
 def get_scheduler_metadata() -> None:
     """The plan only divides the work among thread blocks. It stays unknown, and no reference reads it."""
-
-
-@reference("_C::merge_attn_states", outputs=("output", "output_lse"))
-def merge_attn_states(
-    output: Tensor,
-    output_lse: Tensor | None,
-    prefix_output: Tensor,
-    prefix_lse: Tensor,
-    suffix_output: Tensor,
-    suffix_lse: Tensor,
-    prefill_tokens_with_context: int | None = None,
-    output_scale: Tensor | None = None,
-) -> None:
-    both = len(output) if prefill_tokens_with_context is None else prefill_tokens_with_context
-    lses = torch.stack([prefix_lse[:, :both], suffix_lse[:, :both]])
-    lses = lses.masked_fill(lses.isinf(), -math.inf)
-    total = lses.logsumexp(0)
-    prefix_share, suffix_share = (lses - total).exp().transpose(1, 2)[..., None]
-    prefix, merged = prefix_output[:both].float(), suffix_output[: len(output)].float().clone()
-    mixed = prefix * prefix_share + merged[:both] * suffix_share
-    merged[:both] = torch.where(total.T.isinf()[..., None], prefix, mixed)
-    store(output, merged if output_scale is None else merged / scalar(output_scale))
-    if output_lse is not None:
-        output_lse[:, : len(output)] = torch.cat([total, suffix_lse[:, both : len(output)]], 1)

@@ -98,14 +98,14 @@ def _product(
 def gptq_marlin_repack(
     b_q_weight: Tensor, num_bits: int, perm: Tensor | None = None, is_a_8bit: bool = False
 ) -> Tensor:
-    refuse(activations_of_8_bits=is_a_8bit or None)
+    refuse(activations_of_8_bits=is_a_8bit)
     codes = gptq_rows(b_q_weight, num_bits)
     return _tiled(codes if _given(perm) is None else codes[perm], num_bits)
 
 
 @reference("_C::awq_marlin_repack")
 def awq_marlin_repack(b_q_weight: Tensor, num_bits: int, is_a_8bit: bool = False) -> Tensor:
-    refuse(activations_of_8_bits=is_a_8bit or None)
+    refuse(activations_of_8_bits=is_a_8bit)
     return _tiled(awq_columns(b_q_weight, num_bits), num_bits)
 
 
@@ -125,7 +125,7 @@ def marlin_gemm(
     g_idx_or_none: Tensor | None = None,
     perm_or_none: Tensor | None = None,
 ) -> Tensor:
-    refuse(activations_of_8_bits=a_scales, float_zero_points=is_zp_float or None)
+    refuse(activations_of_8_bits=a_scales, float_zero_points=is_zp_float)
     optional = (global_scale, b_zeros_or_none, b_bias_or_none, g_idx_or_none, perm_or_none)
     values = _product(a, WeightType.of(b_type_id), size_n, b_q_weight, b_scales, *map(_given, optional))
     return values.to(a.dtype) if c_or_none is None else c_or_none.copy_(values)
@@ -155,7 +155,7 @@ def moe_wna16_marlin_gemm(
     g_idx_or_none: Tensor | None = None,
     perm_or_none: Tensor | None = None,
 ) -> Tensor:
-    refuse(activations_of_8_bits=a_scales, float_zero_points=is_zp_float or None)
+    refuse(activations_of_8_bits=a_scales, float_zero_points=is_zp_float)
     out = torch.zeros(size_m * top_k, size_n, dtype=a.dtype) if c_or_none is None else c_or_none
     optional = (global_scale, b_zeros_or_none, b_bias_or_none, g_idx_or_none, perm_or_none)
     members = sorted_token_ids[: int(num_tokens_past_padded)].long()
