@@ -1,4 +1,4 @@
-"""Quantisers and quantised products. vLLM's own test helpers pack the weights, and say what they stand for."""
+"""Quantisers and quantised products. vLLM's test helpers pack the weights, and say what they mean."""
 
 import inspect
 
