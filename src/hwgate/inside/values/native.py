@@ -32,6 +32,10 @@ def handler(_: str, schema: Any) -> schemas.Handler:
 
     def handle(real: Callable[..., Any], arguments: Sequence[Any], options: Mapping[str, Any]) -> Any:
         chosen = wary if device.computes_everything() else method
-        return operators.perform(chosen, lambda: real(*arguments, **options), bind(arguments, options))
+        result = operators.perform(chosen, lambda: real(*arguments, **options), bind(arguments, options))
+        if type(result) is list and str(schema.returns[0].type) == "List[Tensor]":
+            # C++ may leave a tensor in a list undefined, but the dispatcher does not take None back.
+            return [torch.empty(0) if each is None else each for each in result]
+        return result
 
     return handle
