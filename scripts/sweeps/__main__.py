@@ -4,7 +4,7 @@ import sys
 
 from hwgate.errors import HwgateError
 from hwgate.system import progress
-from sweeps import boots, builds, changes, evidence, faults, imports, memory, releases, reports
+from sweeps import boots, builds, changes, evidence, faults, imports, kernel_tests, memory, releases, reports
 
 SWEEPS = {
     "boots": boots.main,
@@ -13,6 +13,7 @@ SWEEPS = {
     "evidence": evidence.main,
     "faults": faults.main,
     "imports": imports.main,
+    "kernel-tests": kernel_tests.main,
     "memory": memory.main,
     "reports": reports.main,
 }

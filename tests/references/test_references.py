@@ -27,6 +27,6 @@ def test_references(hwgate, engine_python, exhaustive, tmp_path, release, gpu, f
     shutil.copytree(PROGRAMS, tmp_path, dirs_exist_ok=True)
     done = hwgate("test", "--engine", release, "--gpu", gpu, "--json", *files, cwd=tmp_path)
 
-    assert [test for test in done.json["tests"] if test["kind"] != "skipped"] == []
+    assert [test for test in done.json["tests"] if test["kind"] not in ("passed", "skipped")] == []
     assert done.returncode == 0
     assert done.json["emulated"]["stood_in"]
