@@ -1,0 +1,109 @@
+/* Runs a launch: every program of its grid, or the addresses of a sample of them. */
+#include "triton.h"
+
+/* In the units of `cost`. */
+enum { BLIND_FUEL = 20 << 20, SAMPLE_FUEL = 32 << 20, SCOUTS = 8 };
+
+/* All programs share one arena: the tiles, their doubts, and the scratch space. Nothing in it outlives a launch. */
+static bool lay_out(struct run *run) {
+  static char *arena;
+  static size_t capacity;
+  struct program *program = run->program;
+  size_t scratch = ((size_t)program->widest + GROUP) / GROUP * GROUP * 8, doubts = program->arena_size / 4 + 64;
+  size_t size = program->arena_size + scratch * COUNT(run->scratch) + doubts + 64;
+  if (size > capacity) {
+    if (!budget_allows(size)) return false;
+    free(arena);
+    arena = host_new(capacity = size);
+  }
+  char *start = arena + -(uintptr_t)arena % 64, *rest = start + program->arena_size;
+  for (size_t i = 0; i < COUNT(run->scratch); i++, rest += scratch) run->scratch[i] = rest;
+  for (size_t i = 0; program->arena != start && i < program->tile_count; i++) {
+    size_t offset = (size_t)program->tile_plans[i * 3] * 64;
+    program->tiles[i].lanes = start + offset;
+    program->tiles[i].doubts = (uint8_t *)rest + offset / 4;
+  }
+  program->arena = start;
+  return true;
+}
+
+static bool run_program(struct run *run) {
+  const struct program *program = run->program;
+  run->busy = false;
+  steps_run(run, program->steps + program->setup, program->step_count - program->setup);
+  return run->busy;
+}
+
+/* The cost of the steps that every program takes. */
+static double least_cost(const struct program *program) {
+  double cost = 0;
+  for (size_t i = program->setup; i < program->step_count; i += 1 + program->steps[i].inner)
+    cost += program->steps[i].cost;
+  return cost;
+}
+
+/* Gives up as soon as it is plain that the grid will cost more than it is allowed. */
+static void run_whole(struct run *run, int64_t allowance) {
+  double count = (double)run->grid[0] * run->grid[1] * run->grid[2], done = 0;
+  if (least_cost(run->program) * count > allowance) run->ending = TIRED;
+  run->fuel = allowance;
+  steps_run(run, run->program->steps, run->program->setup);
+  uint32_t *id = run->id;
+  for (id[2] = 0; id[2] < run->grid[2] && !run->ending; id[2]++)
+    for (id[1] = 0; id[1] < run->grid[1] && !run->ending; id[1]++)
+      for (id[0] = 0; id[0] < run->grid[0] && !run->ending; id[0]++) {
+        run_program(run);
+        int64_t spent = allowance - run->fuel;
+        if (++done < count && !run->ending && spent > allowance / 16 && spent / done * count > 4.0 * allowance)
+          run->ending = TIRED;
+      }
+}
+
+static bool sample_axis(struct run *run, int axis);
+
+static bool sample_at(struct run *run, int axis, uint32_t id) {
+  run->id[axis] = id;
+  if (axis) return sample_axis(run, axis - 1);
+  /* A program that runs too long ends, and the sample goes on. */
+  if (run->ending != FAULTED) run->ending = RUNNING;
+  run->fuel = SAMPLE_FUEL;
+  return run_program(run);
+}
+
+/* Takes both ends of an axis. Grids are often padded with programs that return at once, and the largest offsets
+ * are then in the last one that does not, so this searches for it. Says whether any program was busy. */
+static bool sample_axis(struct run *run, int axis) {
+  uint32_t busy = 0, idle = run->grid[axis] - 1;
+  bool found = sample_at(run, axis, 0);
+  if (!idle) return found;
+  if (sample_at(run, axis, idle)) return true;
+  while (!found && ++busy < MIN(idle, (uint32_t)SCOUTS)) found = sample_at(run, axis, busy);
+  /* The strides grow from the idle end, since an idle program costs little. */
+  for (uint32_t stride = 1; found && idle - busy > 1; stride = MIN(stride * 2, 1u << 30)) {
+    uint32_t id = idle - MIN(stride, (idle - busy) / 2);
+    if (sample_at(run, axis, id)) busy = id;
+    else idle = id;
+  }
+  return found;
+}
+
+static void run_sample(struct run *run) {
+  /* First, since a program may load what a skipped store would have put there. */
+  origins_doubt_written(run);
+  run->sampling = true, run->ending = RUNNING, run->fuel = INT64_MAX;
+  steps_run(run, run->program->steps, run->program->setup);
+  sample_axis(run, 2);
+}
+
+void grid_run(struct program *program, struct origin *origins, dim3 grid) {
+  struct run run = {program, origins, {grid.x, grid.y, grid.z}, .blind_fuel = BLIND_FUEL};
+  const char *failure = NULL;
+  lines_drop_all();
+  if (lay_out(&run)) run_whole(&run, computes_everything() ? INT64_MAX : program->allowance);
+  else failure = "its tiles do not fit in the memory budget";
+  if (run.ending == STUCK) failure = "a loop does not end, as when it waits for another program or rank";
+  if (run.ending == TIRED) run_sample(&run);
+  if (failure) origins_doubt_written(&run);
+  if (!run.sampling) origins_finish(&run);
+  trace_once(failure ? "uncomputed" : run.sampling ? "sampled" : "executed", program->name, failure);
+}
