@@ -1,5 +1,6 @@
 """Build the emulator against one engine's CUDA headers, once."""
 
+import functools
 import hashlib
 import platform
 import re
@@ -15,10 +16,12 @@ from hwgate.errors import Inconclusive, Unavailable
 from hwgate.system.cache import locked
 
 SOURCES = Path(__file__).parent / "c"
-LAYERS = ("image", "model", "cuda", "nccl")
+LAYERS = ("image", "model", "triton", "cuda", "nccl")
 """The folders of C sources. Each may use only those before it."""
 LIBRARY = "libcuda.so.1"
 FLAGS = ("-std=gnu11", "-D_GNU_SOURCE", "-fPIC", "-fno-strict-aliasing", "-fexceptions", "-Wall", "-Wextra")
+# The interpreter's loops are worth vectorising, and its debugging information is not worth the wait.
+TRITON_FLAGS = ("-O2", "-ftree-vectorize", "-fno-math-errno", "-fno-trapping-math", "-g1")
 NCCL = ("nvidia/nccl/include/nccl.h", "nvidia/nccl/lib/libnccl.so.2")
 NVML_BINDINGS = ("pynvml.py", "vllm/third_party/pynvml.py")
 
@@ -50,10 +53,20 @@ def build_library(site_packages: Path, cache: Path, *, flags: Sequence[str] = ()
     return folder
 
 
+@functools.cache
+def _vector_flags() -> tuple[str, ...]:
+    """Fewer than -march=native, so that most hosts can share one build."""
+    try:
+        features = set(_text(Path("/proc/cpuinfo")).split())
+    except OSError:
+        return ()
+    return ("-mavx2", "-mfma") if {"avx2", "fma"} <= features else ()
+
+
 def _key(site_packages: Path, toolkit: Path, flags: Sequence[str]) -> str:
     libc = platform.libc_ver()
     # The path counts because CUDA_HOME links into the engine.
-    digest = hashlib.sha256(repr((site_packages, flags, platform.machine(), libc)).encode())
+    digest = hashlib.sha256(repr((site_packages, flags, platform.machine(), _vector_flags(), libc)).encode())
     generators = [Path(__file__).with_name(name) for name in ("build.py", "stubs.py", "toolkit.py")]
     headers = [toolkit / "include" / name for name in HEADERS]
     bindings = [site_packages / name for name in (*NVML_BINDINGS, NCCL[0])]
@@ -78,7 +91,8 @@ def _compile(compiler: list[str], site_packages: Path, toolkit: Path, work: Path
     for layer in LAYERS:
         folder = work / "objects" / layer
         folder.mkdir(parents=True)
-        _run([*compiler, *options, *headers, "-c", *sorted((SOURCES / layer).glob("*.c"))], folder)
+        tuning = (*TRITON_FLAGS, *_vector_flags()) if layer == "triton" else ()
+        _run([*compiler, *options, *tuning, *headers, "-c", *sorted((SOURCES / layer).glob("*.c"))], folder)
     objects = sorted(work.glob("objects/*/*.o"))
     modelled = _functions(objects, work)
     libraries = [toolkit / "lib" / f"lib{name}.so.{CUDA_MAJOR}" for name in ("cudart", "cublas", "cublasLt")]

@@ -15,9 +15,10 @@ def start() -> None:
 
 
 def _install(_: ModuleType) -> None:
-    from hwgate.inside.values import dispatch, references
+    from hwgate.inside.values import dispatch, kernels, references
 
     dispatch.install()
+    kernels.install()
     references.install()
 
 

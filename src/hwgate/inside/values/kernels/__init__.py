@@ -1,4 +1,4 @@
-"""Hands each Triton kernel that is loaded to the emulator, as a program that it can run. See docs/triton.md."""
+"""Hands each Triton kernel to the emulator when it is loaded, as a program to run. See docs/triton.md."""
 
 import ctypes
 import functools
@@ -33,7 +33,7 @@ def _attach(function: int, program: bytes) -> None:
 
 
 def _follow_static_launcher(module: ModuleType) -> None:
-    """Inductor loads cubins itself, and pickles its kernels. The TTIR is put with them, since its file may be gone."""
+    """Inductor pickles its kernels and loads their cubins itself. The TTIR goes into the pickle."""
     kind = getattr(module, "StaticallyLaunchedTritonKernel", None) or module.StaticallyLaunchedCudaKernel
     create, load = kind.__init__, kind.load_kernel
 

@@ -1,4 +1,4 @@
-"""What a program's steps depend on: which are needed, which lead to addresses, and where pointers come from."""
+"""Which of a program's steps are needed, which lead to addresses, and where its pointers come from."""
 
 from collections.abc import Iterable, Iterator
 

@@ -1,11 +1,20 @@
 """Integer and float arithmetic, comparisons and conversions.
 
-The primitives have 32 or 64 bits. A narrower value is widened for each operation, and the result is cut or rounded.
+The primitives have 32 or 64 bits. A narrower value is widened for each operation, and the result is cut or
+rounded.
 """
 
 from hwgate.inside.values.kernels.kernel import Kernel, lowers
 from hwgate.inside.values.kernels.ttir import Operation, Unsupported
-from hwgate.inside.values.kernels.values import Value, bits_of, constant, from_bits, is_float, lanewise, select
+from hwgate.inside.values.kernels.values import (
+    Value,
+    bits_of,
+    constant,
+    from_bits,
+    is_float,
+    lanewise,
+    select,
+)
 
 _INTEGER = {
     **{"addi": "add", "subi": "sub", "muli": "mul", "andi": "and", "ori": "or", "xori": "xor", "shli": "shl"},
@@ -14,7 +23,10 @@ _INTEGER = {
 _SIGNED = {"divs", "rems", "shrs", "mins", "maxs", "lts"}
 _MAY_GROW = {"add", "sub", "mul", "shl", "divu", *_SIGNED}
 _FLOAT = {
-    **{f"arith.{name}f": name for name in ("add", "sub", "mul", "div", "minnum", "maxnum", "minimum", "maximum")},
+    **{
+        f"arith.{name}f": name
+        for name in ("add", "sub", "mul", "div", "minnum", "maxnum", "minimum", "maximum")
+    },
     **{"tt.precise_divf": "div", "tt.precise_sqrt": "sqrt", "math.sqrt": "sqrt", "math.fma": "fma"},
 }
 
@@ -59,7 +71,11 @@ def resized(value: Value, element: str, *, signed: bool = False) -> Value:
     if bits < value.bits:
         return _cut(lanewise("i64_to_i32", "i32", value) if value.bits == 64 else value, element)
     if bits == 64:
-        return lanewise("s32_to_i64", element, _signed(value)) if signed else lanewise("u32_to_i64", element, value)
+        return (
+            lanewise("s32_to_i64", element, _signed(value))
+            if signed
+            else lanewise("u32_to_i64", element, value)
+        )
     return _cut(_signed(value), element) if signed else value.viewed(element)
 
 
@@ -76,7 +92,9 @@ def converted(value: Value, element: str, *, nearest: bool = True) -> Value:
     wide = "f64" if element == "f64" else "f32"
     if value.element != wide:
         value = lanewise(f"{value.element}_to_{wide}", wide, value)
-    return value if element == wide else lanewise(f"{'round' if nearest else 'chop'}_{element}", element, value)
+    return (
+        value if element == wide else lanewise(f"{'round' if nearest else 'chop'}_{element}", element, value)
+    )
 
 
 def floating(name: str, *values: Value) -> Value:

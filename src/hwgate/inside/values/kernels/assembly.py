@@ -32,7 +32,11 @@ def _registers(value: Value, pack: int) -> list[Value]:
 
 def _lanes(registers: list[Value], element: str, pack: int) -> list[Value]:
     shifts = [lane * bits_of(element) for lane in range(_per_register(element, pack))]
-    return [resized(integer("shru", each, shift) if shift else each, element) for each in registers for shift in shifts]
+    return [
+        resized(integer("shru", each, shift) if shift else each, element)
+        for each in registers
+        for shift in shifts
+    ]
 
 
 @lowers("tt.elementwise_inline_asm")

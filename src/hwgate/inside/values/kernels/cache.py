@@ -29,7 +29,9 @@ def program_for(name: str, ttir: Path | None, text: str | None = None) -> bytes:
                 return content[_DIGEST_SIZE:]
     from hwgate.inside.values.kernels import lowering, packing
 
-    program = lowering.lower(name, text) if text else packing.pack_failure(name, "it has no TTIR, as with Gluon")
+    program = (
+        lowering.lower(name, text) if text else packing.pack_failure(name, "it has no TTIR, as with Gluon")
+    )
     if kept:
         with contextlib.suppress(OSError):
             partial = kept.with_suffix(f".{os.getpid()}")

@@ -7,12 +7,20 @@ from typing import Any
 from hwgate.inside.values.kernels.arithmetic import negation, resized
 from hwgate.inside.values.kernels.kernel import Kernel, lowers
 from hwgate.inside.values.kernels.steps import Tile
-from hwgate.inside.values.kernels.ttir import STRING, Block, Operation, Unsupported, symbol, unescape, values_in
+from hwgate.inside.values.kernels.ttir import (
+    STRING,
+    Block,
+    Operation,
+    Unsupported,
+    symbol,
+    unescape,
+    values_in,
+)
 from hwgate.inside.values.kernels.values import Value, from_bits, select
 
 
 class Variables:
-    """Values that a body hands to its next round, or to what follows it. The first that are assigned set the types."""
+    """What a body hands to its next round, or to what follows it. The first values set the types."""
 
     def __init__(self, kernel: Kernel) -> None:
         self._program, self._scope = kernel.program, kernel.program.scope
@@ -23,7 +31,13 @@ class Variables:
             raise Unsupported("a tensor descriptor that a branch or a loop chooses")
         tiles = [value.whole() for value in values]
         self.held = self.held or [
-            Value(self._program, Tile(tile.count, tile.width, self._scope), value.element, value.shape, value.shape)
+            Value(
+                self._program,
+                Tile(tile.count, tile.width, self._scope),
+                value.element,
+                value.shape,
+                value.shape,
+            )
             for value, tile in zip(values, tiles, strict=True)
         ]
         for variable, tile in zip(self.held, tiles, strict=True):
@@ -58,7 +72,9 @@ def _choose(kernel: Kernel, sides: list[list[Operation]], condition: Value) -> l
     """Inside a reduction or a scan, each lane takes its own side."""
     before = len(kernel.program.scope.steps)
     yes, no = (kernel.region(operations) for operations in [*sides, []][:2])
-    if any(step.action in ("load", "store", "atomic", "assert") for step in kernel.program.scope.steps[before:]):
+    if any(
+        step.action in ("load", "store", "atomic", "assert") for step in kernel.program.scope.steps[before:]
+    ):
         raise Unsupported("a branch with effects inside a reduction or a scan")
     return [select(condition, a, b) for a, b in zip(yes, no, strict=True)]
 
@@ -114,7 +130,7 @@ def _edges(block: Block) -> list[tuple[str, list[str]]]:
 
 
 def _dominated(blocks: list[Block]) -> dict[str, list[Block]]:
-    """For each block, those that can be reached only through it and through no later one, in an order to run them."""
+    """Each block's children in the dominator tree, in an order in which they can run."""
     sources = {to.label: [b.label for b in blocks if to.label in dict(_edges(b))] for to in blocks}
     try:
         order = list(graphlib.TopologicalSorter(sources).static_order())
@@ -184,7 +200,9 @@ def _grid(kernel: Kernel, operation: Operation) -> Value:
 @lowers("tt.assert")
 def _assert(kernel: Kernel, operation: Operation, condition: Value) -> None:
     message = unescape(operation.find(f"({STRING})")[1:-1])
-    kernel.program.here("assert", None, condition.tile, text=f"assertion at {kernel.place(operation)}: {message}")
+    kernel.program.here(
+        "assert", None, condition.tile, text=f"assertion at {kernel.place(operation)}: {message}"
+    )
 
 
 @lowers("ub.poison")

@@ -1,4 +1,4 @@
-"""Mathematical functions, from MLIR's `math` dialect and from NVIDIA's libdevice. The C library computes most."""
+"""Mathematical functions, from MLIR's `math` dialect and from NVIDIA's libdevice."""
 
 import re
 from collections.abc import Callable
@@ -12,9 +12,9 @@ from hwgate.inside.values.kernels.values import Value, lanewise
 # Each takes one or two floats, and gives one.
 IN_C_LIBRARY = frozenset(
     """
-    acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp10 exp2 expm1 fdim floor fmod
-    hypot j0 j1 lgamma log log10 log1p log2 logb nearbyint nextafter pow remainder rint round sin sinh tan tanh tgamma
-    trunc y0 y1
+    acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp10 exp2 expm1 fdim
+    floor fmod hypot j0 j1 lgamma log log10 log1p log2 logb nearbyint nextafter pow remainder rint round
+    sin sinh tan tanh tgamma trunc y0 y1
     """.split()  # noqa: SIM905
 )
 _ALIASES = {"fmin": "minnum", "fmax": "maxnum", "divide": "div"}
@@ -56,7 +56,9 @@ COMPOSED: dict[str, Callable[..., Value]] = {
     **dict.fromkeys(("abs", "fabs", "llabs"), magnitude),
     **dict.fromkeys(("ldexp", "scalbn"), _scaled),
     **dict.fromkeys(("umulhi", "umul64hi"), lambda a, b: integer("mulhi", a, b)),
-    **dict.fromkeys(("finite", "isfinite"), lambda x: compare_floats("olt", magnitude(x), x.constant(_INFINITY))),
+    **dict.fromkeys(
+        ("finite", "isfinite"), lambda x: compare_floats("olt", magnitude(x), x.constant(_INFINITY))
+    ),
     **{name + size: _counted(name) for name in ("clz", "ffs", "popc") for size in ("", "ll")},
     **dict.fromkeys(("float_as_int", "float_as_uint", "int_as_float", "uint_as_float"), lambda x: x),
     **dict.fromkeys(("double_as_longlong", "longlong_as_double"), lambda x: x),

@@ -15,7 +15,7 @@ _DEFINES_NAMES = {"scf.for", "scf.while"}
 
 
 def lowers(*names: str) -> Callable[[Lowering], Lowering]:
-    """The function gets the kernel, the operation and its operands. It returns a value, a list of them, or None."""
+    """The function gets the kernel, the operation and its operands, and returns the results."""
 
     def register(function: Lowering) -> Lowering:
         LOWERINGS.update(dict.fromkeys(names, function))

@@ -39,4 +39,6 @@ def _bind_arguments(kernel: Kernel, parameters: list[ttir.Parameter]) -> None:
     # A descriptor from the host is followed by its sizes and its strides.
     for index, rank in blocks.items():
         numbers = values[index + 1 : index + 1 + 2 * rank]
-        kernel.names[parameters[index].name] = memory.Descriptor(values[index], numbers[:rank], numbers[rank:])
+        kernel.names[parameters[index].name] = memory.Descriptor(
+            values[index], numbers[:rank], numbers[rank:]
+        )

@@ -7,7 +7,16 @@ from hwgate.inside.values.kernels.arithmetic import compare_integers, integer, r
 from hwgate.inside.values.kernels.kernel import Kernel, lowers
 from hwgate.inside.values.kernels.shapes import positions
 from hwgate.inside.values.kernels.ttir import Operation, Unsupported
-from hwgate.inside.values.kernels.values import Shape, Value, bits_of, is_float, joint_shapes, lanewise, select, width_of
+from hwgate.inside.values.kernels.values import (
+    Shape,
+    Value,
+    bits_of,
+    is_float,
+    joint_shapes,
+    lanewise,
+    select,
+    width_of,
+)
 
 _ATOMICS = {"add": "add", "and": "and", "or": "or", "xor": "xor", "exch": "exchange"}
 _ATOMICS |= {"max": "maxs", "min": "mins", "umax": "maxu", "umin": "minu"}
@@ -44,7 +53,14 @@ def as_pointer(kernel: Kernel, operation: Operation, value: Value, element: str)
 
 
 def access(
-    kernel: Kernel, operation: Operation, action: str, pointer: Value, mask: Value | None, *more: Value, how: str = "", polls: bool = False
+    kernel: Kernel,
+    operation: Operation,
+    action: str,
+    pointer: Value,
+    mask: Value | None,
+    *more: Value,
+    how: str = "",
+    polls: bool = False,
 ) -> Value:
     """Gives what a load or an atomic reads."""
     program, element = kernel.program, pointer.element[1:]
@@ -54,7 +70,9 @@ def access(
     tiles = [operand.spread(stored) for operand in operands]
     out = program.tile(math.prod(stored), width_of(element))
     place = kernel.place(operation)
-    step = program.here(action, None if action == "store" else out, *tiles, primitive=how, data=(_size(pointer),), text=place)
+    step = program.here(
+        action, None if action == "store" else out, *tiles, primitive=how, data=(_size(pointer),), text=place
+    )
     step.polls = polls or action == "atomic" or "isVolatile = true" in operation.text
     program.has_floats |= is_float(element)
     program.stores_integers |= action != "load" and not is_float(element)
@@ -63,8 +81,10 @@ def access(
 
 
 def _is_zero(value: Value) -> bool:
+    if not value.tile.writers:
+        return False
     writer = value.tile.writers[0]
-    if writer.primitive.startswith("round_"):
+    if writer.primitive.startswith("round_") and writer.inputs[0].writers:
         writer = writer.inputs[0].writers[0]
     return writer.action == "constant" and not any(writer.data)
 
@@ -81,19 +101,27 @@ def _from_integer(kernel: Kernel, operation: Operation, value: Value) -> Value:
 
 @lowers("tt.load")
 def _load(
-    kernel: Kernel, operation: Operation, pointer: Value, mask: Value | None = None, other: Value | None = None
+    kernel: Kernel,
+    operation: Operation,
+    pointer: Value,
+    mask: Value | None = None,
+    other: Value | None = None,
 ) -> Value:
     value = access(kernel, operation, "load", pointer, mask)
     return select(mask, value, other) if mask and other and not _is_zero(other) else value
 
 
 @lowers("tt.store")
-def _store(kernel: Kernel, operation: Operation, pointer: Value, value: Value, mask: Value | None = None) -> None:
+def _store(
+    kernel: Kernel, operation: Operation, pointer: Value, value: Value, mask: Value | None = None
+) -> None:
     access(kernel, operation, "store", pointer, mask, value)
 
 
 @lowers("tt.atomic_rmw")
-def _atomic(kernel: Kernel, operation: Operation, pointer: Value, value: Value, mask: Value | None = None) -> Value:
+def _atomic(
+    kernel: Kernel, operation: Operation, pointer: Value, value: Value, mask: Value | None = None
+) -> Value:
     kind = operation.find(r"(\w+),")
     if is_float(value.element) and kind in ("add", "fadd"):
         how = f"add_{value.element}"

@@ -13,7 +13,7 @@ FOLLOWED, FETCHED, POLLS = 1, 2, 4
 POINTER, WRITTEN, TABLE, TARGET = 1, 2, 4, 8
 GROUP, LINE = 16, 64
 
-# Costs are in lanes of one addition. A plain check runs a launch whole if it costs no more than its allowance.
+# Costs are in lanes of one addition. A plain check runs a launch whole if its allowance covers that.
 STEP_COST = 30
 LANE_COSTS = {"load": 6, "store": 8, "library": 20, "atomic": 500, "gather": 10}
 INTEGERS_ONLY, STORES_INTEGERS, STORES_FLOATS = 400_000_000, 8_000_000, 100_000
@@ -79,11 +79,18 @@ class _Packer:
         self._mark_tables()
         lines, size = self._allocate()
         tiles = [number for tile in self.tiles for number in (lines[tile], tile.count, tile.width)]
-        origins = [n for pair in zip(map(self.text, program.origins), self.origin_flags, strict=True) for n in pair]
+        origins = [
+            n for pair in zip(map(self.text, program.origins), self.origin_flags, strict=True) for n in pair
+        ]
         allowance = STORES_INTEGERS if program.has_floats else INTEGERS_ONLY
         header = [
             *(self.text(name), self.text(failure), len(self.tiles), len(self.steps), len(program.origins)),
-            *(arguments, len(data), len(program.setup.steps), max((tile.count for tile in self.tiles), default=0)),
+            *(
+                arguments,
+                len(data),
+                len(program.setup.steps),
+                max((tile.count for tile in self.tiles), default=0),
+            ),
             *(allowance if program.stores_integers else STORES_FLOATS, size),
         ]
         return array.array("i", header + tiles + steps + origins + data).tobytes() + self.strings
@@ -98,8 +105,12 @@ class _Packer:
             return [*step.data, *_listed(origins)]
         if not step.body:
             return list(step.data)
-        assigned = dict.fromkeys(each.out for each in inner if each.out and each.out.scope.depth < step.body.depth)
-        written = {origin for each in inner if each.action in WRITES for origin in self.origins.of(each.inputs[0])}
+        assigned = dict.fromkeys(
+            each.out for each in inner if each.out and each.out.scope.depth < step.body.depth
+        )
+        written = {
+            origin for each in inner if each.action in WRITES for origin in self.origins.of(each.inputs[0])
+        }
         data = _listed([self.tile(tile) for tile in assigned]) + _listed(sorted(written))
         if step.action == "for":
             followed = [tile for tile in assigned if tile.writers[0] in self.fetched]
@@ -116,7 +127,7 @@ class _Packer:
                         self.origin_flags[origin] |= flag
 
     def _allocate(self) -> tuple[dict[Tile, int], int]:
-        """Each tile's first line in the arena, and the arena's size. Tiles that are never alive together share."""
+        """Each tile's first line in the arena, and the arena's size. A dead tile's room is reused."""
         lines: dict[Tile, int] = {}
         free: dict[int, list[int]] = defaultdict(list)
         spans = _lifetimes(self.program)
@@ -134,7 +145,7 @@ class _Packer:
 
 
 def _lifetimes(program: Program) -> dict[Tile, list[int]]:
-    """When each tile is first and last needed. One that a body uses from outside is needed for all of that body."""
+    """When each tile is first and last needed. What a body uses from outside lasts for all of it."""
     spans: dict[Tile, list[int]] = {}
     clock = 0
 

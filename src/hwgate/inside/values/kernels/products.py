@@ -17,7 +17,8 @@ def _dot(kernel: Kernel, _: Operation, a: Value, b: Value, start: Value) -> Valu
     floats = is_float(start.element)
     wide = "i32" if not floats else "f64" if start.bits == 64 else "f32"
     tiles = [
-        (converted(value, wide) if floats else resized(value, wide, signed=True)).whole() for value in (a, b, start)
+        (converted(value, wide) if floats else resized(value, wide, signed=True)).whole()
+        for value in (a, b, start)
     ]
     data = math.prod(start.shape[:-2]), *start.shape[-2:], a.shape[-1], int(not floats)
     tile = kernel.program.pure("dot", tiles[2].count, tiles[2].width, *tiles, data=data)

@@ -55,7 +55,9 @@ class Machine:
         if re.fullmatch(r"0[fFdD][0-9a-fA-F]+", operand):
             return from_bits(self.kernel.program, element, int(operand[2:], 16))
         if re.fullmatch(r"-?\d+\.\d*(e[-+]?\d+)?", operand) and element == "f32":
-            return from_bits(self.kernel.program, element, struct.unpack("<I", struct.pack("<f", float(operand)))[0])
+            return from_bits(
+                self.kernel.program, element, struct.unpack("<I", struct.pack("<f", float(operand)))[0]
+            )
         if re.fullmatch(r"-?(0[xX][0-9a-fA-F]+|0b[01]+|0|[1-9]\d*)U?", operand):
             return from_bits(self.kernel.program, element, int(operand.rstrip("U"), 0))
         raise Unsupported(operand)
@@ -100,9 +102,14 @@ class Machine:
         address = integer("add", self.read(base.strip(), "i64"), self.read(offset.strip() or "0", "i64"))
         pointer = memory.as_pointer(self.kernel, self.operation, address, f"*{element}")
         if name == "st":
-            memory.access(self.kernel, self.operation, "store", pointer, self.guard, self.read(operands[1], element))
+            memory.access(
+                self.kernel, self.operation, "store", pointer, self.guard, self.read(operands[1], element)
+            )
         else:
-            self.write(operands[0], memory.access(self.kernel, self.operation, "load", pointer, self.guard, polls=True))
+            self.write(
+                operands[0],
+                memory.access(self.kernel, self.operation, "load", pointer, self.guard, polls=True),
+            )
 
     def _convert(self, types: list[str], modifiers: list[str], operands: list[str]) -> Value:
         to, source = (_TYPES[each.removesuffix("x2")] for each in types)
@@ -145,7 +152,9 @@ def _permuted_bytes(a: Value, b: Value, selector: Value) -> Value:
     source, parts = _packed([a, b], "i64"), []
     for index in range(4):
         choice = integer("shru", selector, 4 * index)
-        byte = resized(integer("shru", source, resized(integer("shl", integer("and", choice, 7), 3), "i64")), "i8")
+        byte = resized(
+            integer("shru", source, resized(integer("shl", integer("and", choice, 7), 3), "i64")), "i8"
+        )
         parts.append(select(resized(integer("shru", choice, 3), "i1"), integer("shrs", byte, 7), byte))
     return _packed(parts, "i32")
 
@@ -179,7 +188,9 @@ def _instruction(name: str, kind: str, modifiers: list[str]) -> Callable[..., Va
     if name == "setp" and len(modifiers) == 1 and modifiers[0] in ("eq", "ne", "lt", "le", "gt", "ge"):
         if floats:
             return lambda a, b: arithmetic.compare_floats("o" + modifiers[0], a, b)
-        return lambda a, b: arithmetic.compare_integers(sign * (modifiers[0] not in ("eq", "ne")) + modifiers[0], a, b)
+        return lambda a, b: arithmetic.compare_integers(
+            sign * (modifiers[0] not in ("eq", "ne")) + modifiers[0], a, b
+        )
     common: dict[str, Callable[..., Value]] = {
         "mov": lambda a: a,
         "abs": arithmetic.magnitude,

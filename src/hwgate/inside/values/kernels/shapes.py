@@ -1,7 +1,7 @@
 """Operations that rearrange a tensor or combine its lanes.
 
-The region of a reduction or a scan is written for scalars. It is lowered here on whole slices, once for each halving
-or doubling, which the emulator runs far faster than one lane at a time.
+The region of a reduction or a scan is written for scalars. It is lowered here on whole slices, once for each
+halving or doubling, which the emulator runs far faster than one lane at a time.
 """
 
 import math
@@ -81,7 +81,9 @@ def _gather(kernel: Kernel, operation: Operation, source: Value, indices: Value)
     for axis, stride in enumerate(strides_of(source.shape)):
         index = resized(indices, "i32") if axis == along else positions(indices, indices.shape, axis)
         lanes = integer("add", lanes, integer("mul", index, stride))
-    tile = kernel.program.pure("gather", math.prod(indices.shape), source.tile.width, source.whole(), lanes.whole())
+    tile = kernel.program.pure(
+        "gather", math.prod(indices.shape), source.tile.width, source.whole(), lanes.whole()
+    )
     return Value(kernel.program, tile, source.element, indices.shape, indices.shape)
 
 
@@ -90,7 +92,9 @@ def _histogram(kernel: Kernel, operation: Operation, values: Value, mask: Value 
     values, shape = resized(values, "i32"), operation.type()[1]
     if mask:
         values = select(mask, values, values.constant(-1))
-    return Value(kernel.program, kernel.program.pure("histogram", shape[0], 4, values.whole()), "i32", shape, shape)
+    return Value(
+        kernel.program, kernel.program.pure("histogram", shape[0], 4, values.whole()), "i32", shape, shape
+    )
 
 
 def _apply(kernel: Kernel, operation: Operation, values: list[Value]) -> list[Value]:
@@ -114,7 +118,9 @@ def _reduce(kernel: Kernel, operation: Operation, *operands: Value) -> list[Valu
     while half := values[0].shape[0] // 2:
         if values[0].shape[0] % 2:
             raise Unsupported("a reduction whose size is no power of two")
-        values = _apply(kernel, operation, [value.part(0, start, half) for start in (0, half) for value in values])
+        values = _apply(
+            kernel, operation, [value.part(0, start, half) for start in (0, half) for value in values]
+        )
     return [value.reshaped(value.shape[1:]) for value in values]
 
 

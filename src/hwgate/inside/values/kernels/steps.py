@@ -1,4 +1,4 @@
-"""The program that a kernel becomes: steps on tiles, in nested scopes. c/triton/ has an action for each step."""
+"""The program that a kernel becomes: steps on tiles, in nested scopes. c/triton/ runs them."""
 
 import contextlib
 from collections.abc import Iterator
@@ -48,7 +48,13 @@ class Program:
         self._made: dict[tuple[object, ...], Tile] = {}
 
     def pure(
-        self, action: str, count: int, width: int, *inputs: Tile, primitive: str = "", data: tuple[int, ...] = ()
+        self,
+        action: str,
+        count: int,
+        width: int,
+        *inputs: Tile,
+        primitive: str = "",
+        data: tuple[int, ...] = (),
     ) -> Tile:
         """A step that depends on its inputs alone. It is made once, outside every loop that it can leave."""
         key = action, count, width, inputs, primitive, data

@@ -156,7 +156,7 @@ def _operation(line: str) -> Operation:
 
 def _add_function(module: Module, operation: Operation) -> None:
     parameters = []
-    for name, rest in re.findall(f"({VALUE}): ((?:{STRING}|[^%\"])*)", operation.text):
+    for name, rest in re.findall(f'({VALUE}): ((?:{STRING}|[^%"])*)', operation.text):
         label = re.search(r' loc\("([^"]*)"\(', rest)
         parameters.append(Parameter(name, rest, label[1] if label else name[1:]))
     module.functions[symbol(operation)] = Function(parameters, operation.regions[0])

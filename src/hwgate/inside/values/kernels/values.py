@@ -112,7 +112,9 @@ def from_bits(program: Program, element: str, bits: int, count: int = 1) -> Valu
     bits %= 1 << bits_of(element)
     data = *struct.unpack("<2i", struct.pack("<Q", bits)), int(count > 1)
     shape = (count,) if count > 1 else ()
-    return Value(program, program.pure("constant", count, width_of(element), data=data), element, shape, shape)
+    return Value(
+        program, program.pure("constant", count, width_of(element), data=data), element, shape, shape
+    )
 
 
 def constant(program: Program, element: str, number: float) -> Value:
