@@ -21,7 +21,7 @@ def _registers(value: Value, pack: int) -> list[Value]:
     if pack == 1:
         return [plain]
     rows, share = plain.reshaped((math.prod(value.shape) // pack, pack)), _per_register(value.element, pack)
-    registers = []
+    registers: list[Value] = []
     for lane in range(pack):
         column = rows.part(1, lane, 1)
         if lane % share:
