@@ -6,7 +6,7 @@ from hwgate.core.widths import Widths
 
 # A width keeps its remainder by this, so it meets and misses the same block and tile sizes as before.
 ALIGNMENT = 512
-_MLPS = shapes.EXPERT_MLP + shapes.MLP + shapes.DENSE_MLP + shapes.SHARED_MLP
+MLPS = shapes.EXPERT_MLP + shapes.MLP + shapes.DENSE_MLP + shapes.SHARED_MLP
 
 
 def fewer_experts(widths: Widths) -> bool:
@@ -20,7 +20,7 @@ def _halved(_: str, width: int) -> int:
 
 
 def narrower_mlps(widths: Widths) -> bool:
-    return widths.change(_MLPS, _halved)
+    return widths.change(MLPS, _halved)
 
 
 def narrower_model(widths: Widths) -> bool:

@@ -3,6 +3,8 @@
 from enum import Enum
 from typing import Any
 
+from hwgate.core.shapes import TOWER
+
 
 def selections(model: Any) -> dict[str, list[str]]:
     found: dict[str, dict[str, None]] = {}
@@ -13,9 +15,28 @@ def selections(model: Any) -> dict[str, list[str]]:
 
 
 def is_quantized(model: Any) -> bool:
-    return any(
-        method and "Unquantized" not in type(method).__name__ for method in map(_method, model.modules())
-    )
+    return any(_quantizes(_method(layer)) for layer in model.modules())
+
+
+def quantized_kernels(model: Any) -> list[str]:
+    chosen = (_choice(layer) for layer in model.modules() if _quantizes(_method(layer)))
+    return sorted({choice[1] for choice in chosen if choice and choice[0] != "attention"})
+
+
+def quantized_projections(model: Any) -> dict[str, bool]:
+    """Whether each is quantized, by its name in a checkpoint from `layers.` on."""
+    fused = {"qkv_proj": ["q_proj", "k_proj", "v_proj"], "gate_up_proj": ["gate_proj", "up_proj"]}
+    fused |= getattr(model, "packed_modules_mapping", {})
+    found = {}
+    for name, layer in model.named_modules():
+        owner, _, last = name[name.find("layers.") :].rpartition(".")
+        if _derives(method := _method(layer), "LinearMethodBase") and not TOWER.search(name):
+            found |= {f"{owner}.{part}": _quantizes(method) for part in fused.get(last, [last])}
+    return found
+
+
+def _quantizes(method: Any) -> bool:
+    return bool(method) and "Unquantized" not in type(method).__name__
 
 
 def backend_name(backend: Any) -> str:

@@ -4,7 +4,7 @@ import contextlib
 import os
 import shutil
 import traceback
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from hwgate import signature
 from hwgate.core import flags
 from hwgate.core.boot_spec import DRAFT, BootSpec
 from hwgate.core.result import Verdict
-from hwgate.errors import MissingFeature
+from hwgate.errors import Inconclusive, MissingFeature
 from hwgate.inside.adapters import arguments, plain_config
 from hwgate.inside.boot import events, raised
 from hwgate.verdict import reading, rules
@@ -25,6 +25,15 @@ SEQUENCES = 8
 SMALL_CACHE = {"kv_cache_memory_bytes": 2 << 30, "gpu_memory_utilization": 0.005}
 # Left to choose, the engine would count the GPUs or look for Ray.
 ANY_NUMBER_OF_GPUS = {"distributed_executor_backend": "mp", "data_parallel_backend": "mp"}
+VALUES_BOOT = {
+    **SMALL_CACHE,
+    "kv_cache_memory_bytes": 128 << 20,
+    "num_gpu_blocks_override": None,
+    "max_num_seqs": 4,
+    "max_logprobs": -1,
+    "logprobs_mode": "raw_logprobs",
+}
+_BATCH = ("max_num_seqs", "max_num_batched_tokens")
 GPU_WORKER = "vllm.v1.worker.gpu_worker.Worker"
 
 
@@ -33,6 +42,8 @@ def configure(spec: BootSpec, model: Path, work: Path) -> Any:
         return _with_draft(arguments.parse(str(folder), given, {**spec.arguments, **own}), model, work)
 
     _report(spec.kit_arguments)
+    if spec.values:
+        return _create(_for_values(lambda own: parse(model, spec.flags, own), spec.kit_arguments))
     if spec.sizing == "as given":
         return _create(arguments.of_keywords(str(model), {**spec.kit_arguments, **spec.arguments}))
     asked = parse(model, spec.flags, {})
@@ -69,6 +80,20 @@ def configure(spec: BootSpec, model: Path, work: Path) -> Any:
     if profiles and config.parallel_config.worker_cls == GPU_WORKER:
         config.parallel_config.worker_cls = "hwgate.inside.boot.worker.ProfilingWorker"
     return config
+
+
+def _for_values(parse: Callable[[Mapping[str, Any]], Any], given: Mapping[str, Any]) -> Any:
+    """The ordinary boot has validated the user's own sizes, and those that are smaller stay."""
+    own = {**given, **VALUES_BOOT}
+    asked = parse({"skip_tokenizer_init": True})
+    model = asked.create_model_config()
+    if model.runner_type != "generate":
+        raise Inconclusive("--values compares logits, which a pooling model does not return")
+    own["max_model_len"] = min(own["max_model_len"], model.max_model_len)
+    own |= {name: min(own[name], getattr(asked, name) or own[name]) for name in _BATCH}
+    if asked.enable_chunked_prefill is False:
+        own["max_num_batched_tokens"] = own["max_model_len"]
+    return parse(own)
 
 
 def _create(parsed: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import importlib
 import json
 import os
 import shutil
@@ -61,8 +62,7 @@ def _report_memory(spec: BootSpec, leader: int, **figures: int | None) -> None:
 
 def serve(spec: BootSpec, work: Path) -> NoReturn:
     progress.report("importing the engine")
-    from vllm.usage.usage_lib import UsageContext
-    from vllm.v1.engine.llm_engine import LLMEngine
+    importlib.import_module("vllm.v1.engine.llm_engine")
 
     model = Path(spec.model)
     if spec.seed is not None:
@@ -70,6 +70,20 @@ def serve(spec: BootSpec, work: Path) -> NoReturn:
         model.chmod(0o755)
         write_llama_weights(model, spec.seed)
     events.emit("imported")
+    if spec.values:
+        from hwgate.inside.comparison import stages
+
+        stages.compare(spec, work, start_engine)
+        leave("finished")
+    engine = start_engine(spec, model, work)
+    further = EdgeTraffic if spec.sizing == "whole" else RankTraffic if spec.ranks > 1 else None
+    leave("tokens", tokens=(further(engine, work) if further else Traffic(engine)).serve())
+
+
+def start_engine(spec: BootSpec, model: Path, work: Path) -> Any:
+    from vllm.usage.usage_lib import UsageContext
+    from vllm.v1.engine.llm_engine import LLMEngine
+
     if spec.sizing == "whole":
         events.emit("memory")
         model = whole.furnish(model, work)
@@ -108,8 +122,7 @@ def serve(spec: BootSpec, work: Path) -> NoReturn:
     finally:
         watcher.stop()
     events.emit("booted")
-    further = EdgeTraffic if spec.sizing == "whole" else RankTraffic if spec.ranks > 1 else None
-    leave("tokens", tokens=(further(engine, work) if further else Traffic(engine)).serve())
+    return engine
 
 
 def run(spec: BootSpec, work: Path) -> NoReturn:

@@ -1,0 +1,88 @@
+"""Runs one engine in a fork of the values boot, which may need several in turn."""
+
+import contextlib
+import json
+import os
+import pickle
+import signal
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from hwgate.core.boot_spec import BootSpec
+from hwgate.errors import Inconclusive, MissingFeature
+from hwgate.inside.boot import events
+from hwgate.inside.comparison import probe
+from hwgate.inside.pool import forking
+from hwgate.verdict import reading
+
+Start = Callable[[BootSpec, Path, Path], Any]
+"""Starts an engine from a spec, a model's folder and a working folder."""
+STEPS = (256, 1024, 4096)
+"""Tokens in one step. Warm-up computes that many, so the first that the engine accepts is taken."""
+
+
+@dataclass(frozen=True)
+class Ran:
+    value: Any
+    """What the work returned, or None if the engine failed."""
+    events: list[dict[str, Any]]
+
+    def report(self) -> None:
+        """Makes its events the boot's own."""
+        with open(os.environ[events.VARIABLE], "a", encoding="utf-8") as file:
+            file.writelines(json.dumps(event) + "\n" for event in self.events)
+
+
+@dataclass(frozen=True)
+class Engines:
+    start: Start
+    model: Path
+    folder: Path
+
+    def run(self, spec: BootSpec, work: Callable[[Any], Any]) -> Ran:
+        for step in STEPS:
+            sizes = {"max_num_batched_tokens": step, "max_model_len": 2 * max(step, 512)}
+            own = {**spec.kit_arguments, **sizes, "worker_extension_cls": probe.NAME}
+            ran = self._once(replace(spec, kit_arguments=own), work)
+            errors = (reading.raised_of(event) for event in ran.events if event["kind"] == "error")
+            if ran.value is not None or not any(error.tested("max_num_batched_tokens") for error in errors):
+                break
+        return ran
+
+    def _once(self, spec: BootSpec, work: Callable[[Any], Any]) -> Ran:
+        log, result = self.folder / "engine-events", self.folder / "engine-result"
+        for path in (log, result):
+            path.unlink(missing_ok=True)
+
+        def child() -> None:
+            os.environ[events.VARIABLE] = str(log)
+            # The engine keys what it compiles by the model's path, which has to be the same next time.
+            os.chdir(self.folder)
+            try:
+                result.write_bytes(pickle.dumps(work(self.start(spec, Path(self.model.name), self.folder))))
+            except MissingFeature as error:
+                events.emit("missing", feature=error.feature)
+            except Inconclusive as error:
+                events.emit("not_compared", reason=str(error))
+            except Exception as error:
+                traceback.print_exc()
+                events.emit_error(error)
+            for process in psutil.Process().children(recursive=True):
+                with contextlib.suppress(psutil.Error):
+                    process.kill()
+
+        status = os.waitstatus_to_exitcode(
+            os.waitpid(forking.start(child, keep_cuda=forking.CAN_KEEP_CUDA), 0)[1]
+        )
+        happened = events.read(log)
+        if status < 0:
+            reason = (
+                f"the kit's small model did not run: the engine was ended by {signal.Signals(-status).name}"
+            )
+            happened.append({"kind": "not_compared", "reason": reason})
+        return Ran(pickle.loads(result.read_bytes()) if result.exists() else None, happened)

@@ -1,0 +1,159 @@
+"""A values boot from start to end: the small model, the engine, the reference, and the departing layer."""
+
+import functools
+import json
+import shutil
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from hwgate.core import flags, parallel
+from hwgate.core.boot_spec import ONE_GPU, BootSpec
+from hwgate.emulator import trace
+from hwgate.errors import Inconclusive
+from hwgate.inside.boot import events
+from hwgate.inside.comparison import measuring, probe, rounding, small_model, transformers_reference
+from hwgate.inside.comparison.engine_process import Engines, Start
+from hwgate.inside.comparison.formats import schemes
+from hwgate.inside.comparison.measuring import Answer
+from hwgate.inside.comparison.plain_reference import PlainReference
+from hwgate.inside.comparison.requests import ValueTraffic
+from hwgate.inside.comparison.transformers_reference import TransformersReference
+from hwgate.system import progress
+from hwgate.verdict.values import Errors, first_departing
+
+Reference = TransformersReference | PlainReference
+_OPERATORS = ("executed", "computed", "stood_in", "uncomputed")
+
+
+@dataclass(frozen=True)
+class Served:
+    answers: list[Answer]
+    workers: list[dict[str, Any]]
+    """What `Probe.hwgate_describe` said of each."""
+    unknown_read: str | None
+
+
+def compare(spec: BootSpec, work: Path, start: Start) -> None:
+    """Emits `compared` or `not_compared`, unless the engine fails."""
+    # A pool of threads would not survive the forks.
+    torch.set_num_threads(1)
+    try:
+        with torch.no_grad():
+            _compare(spec, work, start)
+    except Inconclusive as error:
+        events.emit("not_compared", reason=str(error))
+
+
+def _compare(spec: BootSpec, work: Path, start: Start) -> None:
+    progress.report("writing a small model")
+    spec = _without_drafts(spec)
+    engines = Engines(start, work / "small-model", work)
+    config, changes = _write_configuration(spec, engines.model)
+    declared = schemes.read(engines.model, config)
+    reference: Reference
+    if transformers_reference.model_class(config):
+        fp8_cache = _setting(spec, "kv_cache_dtype").startswith("fp8") or "kv_cache" in json.dumps(config)
+        reference = TransformersReference(engines.model, config, declared, fp8_cache=fp8_cache)
+    else:
+        reference = PlainReference(engines, spec, declared)
+        spec = reference.seeded
+    online = None if declared else _setting(spec, "quantization") or None
+
+    ran = engines.run(spec, _serve)
+    ran.report()
+    events.emit("changed", arguments={}, replaced=changes)
+    if not (served := ran.value):
+        return
+    traced = trace.read(work / "trace")
+    progress.report("running the reference")
+    measure = functools.partial(_measure, reference, online)
+    logits = [] if served.unknown_read else measure(served, None)[0]
+    layers, no_layer = _locate(spec, engines, measure) if first_departing(logits) else ([], None)
+    events.emit(
+        "compared",
+        reference=reference.name,
+        logits=list(map(asdict, logits)),
+        layers=list(map(asdict, layers)),
+        no_layer=no_layer,
+        missampled=sum(answer.missampled for answer in served.answers),
+        misquantized=_misquantized(reference.quantized, served),
+        unknown_read=served.unknown_read,
+        emulator_gap=traced.doubt,
+        operators={name: getattr(traced, name) for name in _OPERATORS},
+        ranks=spec.ranks,
+    )
+
+
+def _setting(spec: BootSpec, name: str) -> str:
+    return str(spec.arguments.get(name) or flags.value(spec.flags, flags.of_argument(name)) or "")
+
+
+def _without_drafts(spec: BootSpec) -> BootSpec:
+    if not (names := [name for name, _ in flags.options(spec.flags) if name.startswith("--spec")]):
+        return spec
+    events.emit("left_out", what="speculative decoding")
+    return replace(spec, flags=flags.without(spec.flags, *names))
+
+
+def _write_configuration(spec: BootSpec, folder: Path) -> tuple[dict[str, Any], list[str]]:
+    leaving_out = shutil.ignore_patterns("*.safetensors*", ONE_GPU)
+    shutil.rmtree(folder, ignore_errors=True)
+    shutil.copytree(spec.model, folder, ignore=leaving_out, copy_function=shutil.copyfile)
+    folder.chmod(0o755)
+    if not (path := folder / "config.json").exists():
+        raise Inconclusive("--values needs a config.json, which this model lacks")
+    config = json.loads(path.read_bytes())
+    changes = small_model.shrink(config, parallel.ways(spec.flags, "tensor"))
+    path.write_text(json.dumps(config), "utf-8")
+    return config, changes
+
+
+def _serve(engine: Any, *, layers: bool = False) -> Served:
+    workers = engine.collective_rpc("hwgate_describe")
+    # Warm-up reads values that nothing uses.
+    before = engine.collective_rpc("hwgate_unknown_reads")
+    if layers:
+        engine.collective_rpc("hwgate_watch_layers")
+    answers = ValueTraffic(engine).answers(workers[0]["block_size"])
+    if layers:
+        engine.collective_rpc("hwgate_save_layers")
+    after = engine.collective_rpc("hwgate_unknown_reads")
+    places = (place for (first, _), (count, place) in zip(before, after, strict=True) if count > first)
+    return Served(answers, workers, next(places, None))
+
+
+def _measure(
+    reference: Reference, online: str | None, served: Served, seen: dict[str, Any] | None
+) -> tuple[list[Errors], list[Errors]]:
+    """The errors of the logits, and of the layers that were `seen`."""
+    caches, kernels = (
+        [each for worker in served.workers for each in worker[n]] for n in ("caches", "kernels")
+    )
+    allowed = rounding.of_engine(served.workers[0]["dtype"], caches, kernels, reference.activations, online)
+    exact, rounded = reference.run([answer.tokens for answer in served.answers], allowed, layers=bool(seen))
+    layers = measuring.of_layers(served.answers, seen, exact, rounded) if seen else []
+    return measuring.of_logits(served.answers, exact, rounded), layers
+
+
+def _locate(spec: BootSpec, engines: Engines, measure: Any) -> tuple[list[Errors], str | None]:
+    """The layers' errors, or why there are none. Compiled code and graphs hide them, so this runs eagerly."""
+    progress.report("looking for the first layer that departs")
+    eager = replace(spec, arguments={**spec.arguments, "enforce_eager": True})
+    served = engines.run(eager, functools.partial(_serve, layers=True)).value
+    if not served or served.unknown_read:
+        return [], "no layer is named, since the model's values could not be had with --enforce-eager"
+    files = sorted((engines.folder / probe.FOLDER).iterdir(), reverse=True)
+    logits, layers = measure(served, {key: each for file in files for key, each in torch.load(file).items()})
+    shutil.rmtree(engines.folder / probe.FOLDER)
+    if not first_departing(logits):
+        return [], "with --enforce-eager the logits are right, so no layer is named"
+    return layers, None if first_departing(layers) else "no single layer departs"
+
+
+def _misquantized(written: dict[str, bool], served: Served) -> list[str]:
+    """The layers that the checkpoint quantizes and the engine does not, or the reverse."""
+    built = {name: each for worker in served.workers for name, each in worker["quantized"].items()}
+    return [name for name, each in written.items() if built.get(name[name.find("layers.") :], each) != each]
