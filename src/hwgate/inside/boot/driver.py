@@ -126,7 +126,7 @@ def start_engine(spec: BootSpec, model: Path, work: Path) -> Any:
 
 
 def run(spec: BootSpec, work: Path) -> NoReturn:
-    os.environ[VALUES] = "steering"
+    os.environ[VALUES] = "all" if spec.values else "steering"
     if spec.replay:
         leave("calls", answers=[replay.answer(*call) for call in spec.replay])
     if spec.follow:
