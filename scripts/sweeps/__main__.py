@@ -4,7 +4,7 @@ import sys
 
 from hwgate.errors import HwgateError
 from hwgate.system import progress
-from sweeps import boots, builds, changes, evidence, faults, imports, kernel_tests, memory, releases, reports
+from sweeps import boots, builds, changes, evidence, faults, imports, kernel_tests, memory, releases, reports, values
 
 SWEEPS = {
     "boots": boots.main,
@@ -16,6 +16,7 @@ SWEEPS = {
     "kernel-tests": kernel_tests.main,
     "memory": memory.main,
     "reports": reports.main,
+    "values": values.main,
 }
 
 

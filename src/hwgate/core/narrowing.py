@@ -7,6 +7,10 @@ from hwgate.core.widths import Widths
 # A width keeps its remainder by this, so it meets and misses the same block and tile sizes as before.
 ALIGNMENT = 512
 MLPS = shapes.EXPERT_MLP + shapes.MLP + shapes.DENSE_MLP + shapes.SHARED_MLP
+COUNTS = (
+    *(*shapes.HEADS, *shapes.KV_HEADS, *shapes.OTHER_HEADS, *shapes.OTHER_KV_HEADS),
+    *(*shapes.GROUPS, "mamba_d_ssm"),
+)
 
 
 def fewer_experts(widths: Widths) -> bool:
@@ -25,18 +29,16 @@ def narrower_mlps(widths: Widths) -> bool:
 
 def narrower_model(widths: Widths) -> bool:
     text = widths.text
-    counts = (
-        shapes.HEADS
-        + shapes.KV_HEADS
-        + shapes.OTHER_HEADS
-        + shapes.OTHER_KV_HEADS
-        + shapes.GROUPS
-        + ("mamba_d_ssm",)
-    )
-    even = all(n % 2 == 0 for table, name in shapes.places(text, counts) for n in shapes.sizes(table[name]))
+    even = all(n % 2 == 0 for table, name in shapes.places(text, COUNTS) for n in shapes.sizes(table[name]))
     hidden = size(text, shapes.HIDDEN)
     if even and hidden % (2 * ALIGNMENT) == 0 and not text.get("kv_lora_rank"):
-        return widths.change(counts + shapes.HIDDEN, lambda _, total: total // 2)
+        return widths.change(COUNTS + shapes.HIDDEN, lambda _, total: total // 2)
+    return narrower_hidden(widths)
+
+
+def narrower_hidden(widths: Widths) -> bool:
+    text = widths.text
+    hidden = size(text, shapes.HIDDEN)
     # transformers wants the heads to divide the hidden size of some families, even with a head size given.
     heads = size(text, shapes.HEADS) or 1
     divides = hidden % heads or _halved("", hidden) % heads == 0
