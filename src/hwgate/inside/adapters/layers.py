@@ -27,7 +27,7 @@ def quantized_projections(model: Any) -> dict[str, bool]:
     """Whether each is quantized, by its name in a checkpoint from `layers.` on."""
     fused = {"qkv_proj": ["q_proj", "k_proj", "v_proj"], "gate_up_proj": ["gate_proj", "up_proj"]}
     fused |= getattr(model, "packed_modules_mapping", {})
-    found = {}
+    found: dict[str, bool] = {}
     for name, layer in model.named_modules():
         owner, _, last = name[name.find("layers.") :].rpartition(".")
         if _derives(method := _method(layer), "LinearMethodBase") and not TOWER.search(name):

@@ -71,7 +71,7 @@ def serve(spec: BootSpec, work: Path) -> NoReturn:
         write_llama_weights(model, spec.seed)
     events.emit("imported")
     if spec.values:
-        from hwgate.inside.comparison import stages
+        from hwgate.inside.boot.comparison import stages
 
         stages.compare(spec, work, start_engine)
         leave("finished")

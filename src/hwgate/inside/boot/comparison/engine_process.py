@@ -15,9 +15,9 @@ import psutil
 
 from hwgate.core.boot_spec import BootSpec
 from hwgate.errors import Inconclusive, MissingFeature
+from hwgate.inside import forking
 from hwgate.inside.boot import events
-from hwgate.inside.comparison import probe
-from hwgate.inside.pool import forking
+from hwgate.inside.boot.comparison import probe
 from hwgate.verdict import reading
 
 Start = Callable[[BootSpec, Path, Path], Any]

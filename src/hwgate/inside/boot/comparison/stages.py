@@ -14,13 +14,13 @@ from hwgate.core.boot_spec import ONE_GPU, BootSpec
 from hwgate.emulator import trace
 from hwgate.errors import Inconclusive
 from hwgate.inside.boot import events
-from hwgate.inside.comparison import measuring, probe, rounding, small_model, transformers_reference
-from hwgate.inside.comparison.engine_process import Engines, Start
-from hwgate.inside.comparison.formats import schemes
-from hwgate.inside.comparison.measuring import Answer
-from hwgate.inside.comparison.plain_reference import PlainReference
-from hwgate.inside.comparison.requests import ValueTraffic
-from hwgate.inside.comparison.transformers_reference import TransformersReference
+from hwgate.inside.boot.comparison import measuring, probe, rounding, small_model, transformers_reference
+from hwgate.inside.boot.comparison.engine_process import Engines, Start
+from hwgate.inside.boot.comparison.formats import schemes
+from hwgate.inside.boot.comparison.measuring import Answer
+from hwgate.inside.boot.comparison.plain_reference import PlainReference
+from hwgate.inside.boot.comparison.requests import ValueTraffic
+from hwgate.inside.boot.comparison.transformers_reference import TransformersReference
 from hwgate.system import progress
 from hwgate.verdict.values import Errors, first_departing
 

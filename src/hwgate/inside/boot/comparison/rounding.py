@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hwgate.inside.comparison.formats import grids, schemes
-from hwgate.inside.comparison.formats.grids import Grid
+from hwgate.inside.boot.comparison.formats import grids, schemes
+from hwgate.inside.boot.comparison.formats.grids import Grid
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from hwgate.inside.comparison.formats.grids import FP8, STATIC_RANGE, e2m1_places
-from hwgate.inside.comparison.formats.quantizing import Quantized
-from hwgate.inside.comparison.formats.schemes import Scheme
+from hwgate.inside.boot.comparison.formats.grids import FP8, STATIC_RANGE, e2m1_places
+from hwgate.inside.boot.comparison.formats.quantizing import Quantized
+from hwgate.inside.boot.comparison.formats.schemes import Scheme
 
 Tensors = dict[str, Tensor]
 _AWQ_ORDER = [0, 2, 4, 6, 1, 3, 5, 7]

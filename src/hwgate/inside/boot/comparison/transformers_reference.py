@@ -17,11 +17,11 @@ from torch import Tensor
 from hwgate.core import shapes
 from hwgate.core.shapes import Config
 from hwgate.errors import Inconclusive
-from hwgate.inside.comparison import seeding
-from hwgate.inside.comparison.formats import checkpoint
-from hwgate.inside.comparison.formats.schemes import NEVER_QUANTIZED, Format
-from hwgate.inside.comparison.measuring import LOGITS, Outputs, layer_key
-from hwgate.inside.comparison.rounding import Rounding
+from hwgate.inside.boot.comparison import seeding
+from hwgate.inside.boot.comparison.formats import checkpoint
+from hwgate.inside.boot.comparison.formats.schemes import NEVER_QUANTIZED, Format
+from hwgate.inside.boot.comparison.measuring import LOGITS, Outputs, layer_key
+from hwgate.inside.boot.comparison.rounding import Rounding
 
 MOST_PARAMETERS = 250_000_000
 _PLAINEST = {"attn_implementation": "eager", "experts_implementation": "eager", "dtype": torch.float32}
@@ -128,9 +128,9 @@ class TransformersReference:
         if any(rounding.cache) and not self._sees_attention:
             raise Inconclusive("the kit cannot round this model's keys and values as the cache does")
         quantized = {
-            each.untyped_storage().data_ptr()
+            each.untyped_storage().data_ptr(): name in self._changed
+            or bool(rounding.weights and _is_projection(name, each))
             for name, each in self.model.named_parameters()
-            if name in self._changed or (rounding.weights and _is_projection(name, each))
         }
         with contextlib.ExitStack() as stack:
             for module in self.model.modules():
@@ -143,7 +143,8 @@ class TransformersReference:
 class _RoundedProducts(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     """Experts are slices of one parameter and no modules, so a hook would miss them."""
 
-    def __init__(self, rounding: Rounding, quantized: set[int]) -> None:
+    def __init__(self, rounding: Rounding, quantized: dict[int, bool]) -> None:
+        """`quantized` says so of each parameter, by its address."""
         super().__init__()
         self.rounding, self.quantized = rounding, quantized
 
@@ -151,7 +152,10 @@ class _RoundedProducts(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         if getattr(function, "__name__", "") not in ("linear", "matmul", "__matmul__", "bmm"):
             return function(*given, **named or {})
         inputs, weight, *rest = given
-        if weight.untyped_storage().data_ptr() in self.quantized:
+        # Products without a weight, such as attention's scores and rotary angles, stay in float32 on a GPU.
+        if (quantized := self.quantized.get(weight.untyped_storage().data_ptr())) is None:
+            return function(*given, **named or {})
+        if quantized:
             inputs = self.rounding.activations.rounded(inputs) if self.rounding.activations else inputs
             weight = self.rounding.weights.rounded(weight) if self.rounding.weights else weight
         return self.rounding.output(function(inputs, weight, *rest, **named or {}))

@@ -6,15 +6,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hwgate.inside.comparison.formats.quantizing import in_half, seeded
+from hwgate.inside.boot.comparison.formats.quantizing import in_half, seeded
 
 SCORE_SPREAD = 1.5
 """Of attention's scores. Much less averages the values away, and much more makes rounding chaotic."""
 LAYER = re.compile(r"(?:^|\.)(?:layers|h|blocks)\.(\d+)\.")
 
 
-def value_for(name: str, initial: Tensor) -> Tensor:
-    """`initial` is what the model's own code put there."""
+def value_for(name: str, initial: Tensor, gain: float = 1.0) -> Tensor:
+    """`initial` is what the model's own code put there, and `gain` the size of a norm's weights."""
     normal = torch.randn(initial.shape, generator=seeded(name))
     end = name.rpartition(".")[2]
     if end == "A_log":
@@ -28,18 +28,20 @@ def value_for(name: str, initial: Tensor) -> Tensor:
         return in_half(normal / initial.shape[-1] ** 0.5)
     if end == "sinks":
         return in_half(normal + 2)
-    gain = 1 + (normal / 5).clamp(-0.5, 0.5)
+    weight = gain * (1 + (normal / 5).clamp(-0.5, 0.5))
     if not LAYER.search(name) and "embed" not in name and "per_layer" not in name:
         # With tied embeddings, a last norm of one sign would have each token predict itself.
-        gain *= torch.randn(initial.shape, generator=seeded(f"{name} sign")).sign()
+        weight *= torch.randn(initial.shape, generator=seeded(f"{name} sign")).sign()
     # Some families add 1 to a norm's weight, and start it at 0.
-    return in_half(gain if initial.any() else gain - 1)
+    return in_half(weight if initial.any() else weight - 1)
 
 
 def fill(model: Any) -> None:
+    # Branches that are normed to the size of the residual stream would each multiply its rounding errors.
+    norms_branches = any("post_feedforward" in name for name, _ in model.named_parameters())
     for name, parameter in model.named_parameters():
         if parameter.is_floating_point():
-            parameter.copy_(value_for(name, parameter))
+            parameter.copy_(value_for(name, parameter, 0.4 if norms_branches and ".post_" in name else 1))
     for name, buffer in model.named_buffers():
         if name.endswith("correction_bias"):
             buffer.copy_(value_for(name, buffer))

@@ -8,11 +8,11 @@ from torch import Tensor
 
 from hwgate.core import shapes
 from hwgate.core.shapes import Config
-from hwgate.inside.comparison.formats import layouts
-from hwgate.inside.comparison.formats.grids import FP8, STATIC_RANGE, Grid
-from hwgate.inside.comparison.formats.layouts import Tensors
-from hwgate.inside.comparison.formats.quantizing import in_half, quantize, seeded
-from hwgate.inside.comparison.formats.schemes import Format
+from hwgate.inside.boot.comparison.formats import layouts
+from hwgate.inside.boot.comparison.formats.grids import FP8, STATIC_RANGE, Grid
+from hwgate.inside.boot.comparison.formats.layouts import Tensors
+from hwgate.inside.boot.comparison.formats.quantizing import in_half, quantize, seeded
+from hwgate.inside.boot.comparison.formats.schemes import Format
 
 _FUSED_EXPERTS = re.compile(r"(.*\.experts)\.(gate_up_proj|down_proj)")
 # These families keep an expert as [inputs, outputs].

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from hwgate.inside.adapters import layers
-from hwgate.inside.comparison.measuring import layer_key
+from hwgate.inside.boot.comparison.measuring import layer_key
 from hwgate.inside.values import device
 
 NAME = f"{__name__}.Probe"

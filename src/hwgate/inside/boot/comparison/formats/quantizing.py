@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from hwgate.inside.comparison.formats.grids import FP8
-from hwgate.inside.comparison.formats.schemes import Scheme
+from hwgate.inside.boot.comparison.formats.grids import FP8
+from hwgate.inside.boot.comparison.formats.schemes import Scheme
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 from hwgate.core import shapes
 from hwgate.core.shapes import Config
 from hwgate.errors import Inconclusive
-from hwgate.inside.comparison.formats.grids import FP8, INT8, MXFP4, NVFP4, Grid
+from hwgate.inside.boot.comparison.formats.grids import FP8, INT8, MXFP4, NVFP4, Grid
 
 _SIDE_FILES = {"hf_quant_config.json": "modelopt", "quantize_config.json": "gptq", "quant_config.json": "awq"}
 _IGNORING = ("ignore", "ignored_layers", "modules_to_not_convert", "exclude_modules")

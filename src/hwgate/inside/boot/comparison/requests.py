@@ -8,8 +8,8 @@ import torch
 
 from hwgate.core.boot_spec import CHUNKED_PREFILL, PREFIX_HIT
 from hwgate.inside.boot import events
+from hwgate.inside.boot.comparison.measuring import Answer
 from hwgate.inside.boot.traffic import Traffic
-from hwgate.inside.comparison.measuring import Answer
 
 PREFILL, DECODE, LONG_DECODE = "a prefill", "a batched decode", "a decode at a long context"
 NEW_TOKENS = 6

@@ -16,14 +16,14 @@ from hwgate.core import flags
 from hwgate.core.boot_spec import BootSpec
 from hwgate.errors import Inconclusive
 from hwgate.inside.boot import events
-from hwgate.inside.comparison import seeding
-from hwgate.inside.comparison.engine_process import Engines
-from hwgate.inside.comparison.formats.grids import FP8, STATIC_RANGE
-from hwgate.inside.comparison.formats.quantizing import seeded
-from hwgate.inside.comparison.formats.schemes import Format
-from hwgate.inside.comparison.measuring import LOGITS, Outputs, layer_key
-from hwgate.inside.comparison.requests import ValueTraffic
-from hwgate.inside.comparison.rounding import Rounding
+from hwgate.inside.boot.comparison import seeding
+from hwgate.inside.boot.comparison.engine_process import Engines
+from hwgate.inside.boot.comparison.formats.grids import FP8, STATIC_RANGE
+from hwgate.inside.boot.comparison.formats.quantizing import seeded
+from hwgate.inside.boot.comparison.formats.schemes import Format
+from hwgate.inside.boot.comparison.measuring import LOGITS, Outputs, layer_key
+from hwgate.inside.boot.comparison.requests import ValueTraffic
+from hwgate.inside.boot.comparison.rounding import Rounding
 
 LOAD_FORMAT = "hwgate_seeded"
 _WEIGHT_SCALE = 2**-10
