@@ -4,7 +4,19 @@ import sys
 
 from hwgate.errors import HwgateError
 from hwgate.system import progress
-from sweeps import boots, builds, changes, evidence, faults, imports, kernel_tests, memory, releases, reports, values
+from sweeps import (
+    boots,
+    builds,
+    changes,
+    evidence,
+    faults,
+    imports,
+    kernel_tests,
+    memory,
+    releases,
+    reports,
+    values,
+)
 
 SWEEPS = {
     "boots": boots.main,
