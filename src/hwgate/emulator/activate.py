@@ -74,6 +74,8 @@ def environment(
         # Engines pin the runtime's headers but not nvcc, and CCCL stops at any difference in minor version.
         "NVCC_APPEND_FLAGS": "-DCCCL_DISABLE_CTK_COMPATIBILITY_CHECK",
         "MAX_JOBS": "1",
+        # Values come from many small CPU operators, which crawl if their threads spin on shared cores.
+        "OMP_WAIT_POLICY": "PASSIVE",
         "TORCHINDUCTOR_COMPILE_THREADS": "1",
         **_cute_dsl(library, site_packages),
     }
