@@ -148,8 +148,10 @@ def _locate(spec: BootSpec, engines: Engines, measure: Any) -> tuple[list[Errors
     files = sorted((engines.folder / probe.FOLDER).iterdir(), reverse=True)
     logits, layers = measure(served, {key: each for file in files for key, each in torch.load(file).items()})
     shutil.rmtree(engines.folder / probe.FOLDER)
-    if not first_departing(logits):
+    if not (wrong := first_departing(logits)):
         return [], "with --enforce-eager the logits are right, so no layer is named"
+    # After a NaN the engine may sample no real token, and then later requests differ from their input on.
+    layers = [each for each in layers if each.request == wrong.request]
     return layers, None if first_departing(layers) else "no single layer departs"
 
 
