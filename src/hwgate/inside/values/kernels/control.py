@@ -87,7 +87,7 @@ def _for(kernel: Kernel, operation: Operation) -> list[Value]:
     tiles = [resized(bound, "i64", signed=signed).tile for bound in bounds]
     carried = Variables(kernel)
     carried.assign(kernel.get(names[4::2]))
-    with program.nested() as body:
+    with program.nested(repeats=True) as body:
         count = Value(program, program.tile(1, 8), "i64")
         kernel.bind([counter, *names[3::2]], [resized(count, bounds[0].element), *carried.read()])
         carried.assign(kernel.region(operation.regions[0][0].operations))
@@ -100,7 +100,7 @@ def _while(kernel: Kernel, operation: Operation) -> list[Value]:
     program, ([before], [after]) = kernel.program, operation.regions
     carried, passed, again = Variables(kernel), Variables(kernel), Variables(kernel)
     carried.assign(kernel.get(operation.operands[1::2]))
-    with program.nested() as body:
+    with program.nested(repeats=True) as body:
         kernel.bind(operation.operands[::2], carried.read())
         condition, *values = kernel.region(before.operations)
         again.assign([condition])

@@ -32,6 +32,7 @@ class Step:
 @dataclass(eq=False, slots=True)
 class Scope:
     depth: int
+    repeats: bool
     steps: list[Step] = field(default_factory=list)
     owner: Step | None = None
 
@@ -40,8 +41,9 @@ class Program:
     """Its outermost scope runs once for a launch, and the one inside that for each program of the grid."""
 
     def __init__(self) -> None:
-        self.setup = Scope(0)
-        self.scope = self.grid = Scope(1)
+        self.setup = Scope(0, repeats=False)
+        self.scope = self.grid = Scope(1, repeats=True)
+        self._open = [self.setup, self.grid]
         self.origins: list[str] = []
         """The names of the arguments, and then of the integers that become pointers."""
         self.has_floats = self.stores_integers = False
@@ -58,11 +60,12 @@ class Program:
     ) -> Tile:
         """A step that depends on its inputs alone. It is made once, outside every loop that it can leave."""
         key = action, count, width, inputs, primitive, data
-        if (tile := self._made.get(key)) is None:
-            scope = self.setup
-            for each in inputs:
-                if each.scope.depth > scope.depth:
-                    scope = each.scope
+        if (tile := self._made.get(key)) is None or tile.scope not in self._open:
+            depth = max((each.scope.depth for each in inputs), default=0)
+            # To leave a branch for no other gain would only add work.
+            while depth < self.scope.depth and not self._open[depth + 1].repeats:
+                depth += 1
+            scope = self._open[depth]
             tile = self._made[key] = Tile(count, width, scope)
             tile.writers.append(Step(action, scope, tile, inputs, primitive, data))
             scope.steps.append(tile.writers[0])
@@ -91,10 +94,10 @@ class Program:
         return step
 
     @contextlib.contextmanager
-    def nested(self) -> Iterator[Scope]:
+    def nested(self, *, repeats: bool = False) -> Iterator[Scope]:
         """A body. Add its branch or loop afterwards, so that what moved out of the body comes first."""
-        outer, self.scope = self.scope, Scope(self.scope.depth + 1)
-        try:
-            yield self.scope
-        finally:
-            self.scope = outer
+        self.scope = Scope(len(self._open), repeats)
+        self._open.append(self.scope)
+        yield self.scope
+        self._open.pop()
+        self.scope = self._open[-1]
