@@ -34,7 +34,7 @@ class Errors:
     worst: float
     rounding_typical: float
     rounding_worst: float
-    """Over all requests, since a rare event such as a change of expert may fall in any."""
+    """Over all requests, since the largest of a few says little."""
     not_finite: int = 0
     """Positions with a NaN or an infinity, which the other figures leave out."""
     layer: str | None = None

@@ -50,15 +50,16 @@ def of_layers(
     rows_at: dict[int, list[int]] = {}
     positions = [place for answer in answers for place in range(len(answer.tokens))]
     for row, place in enumerate(positions):
-        rows_at.setdefault(place, []).extend([row] if kinds[row] else [])
+        rows_at.setdefault(place, []).append(row)
     found = []
     for name, truth in exact.items():
         places, outputs = seen.get(layer_key(name) or "", (None, None))
         if places is None or outputs is None or truth.shape != (len(kinds), outputs.shape[-1]):
             continue
         # A batch does not say which request a row is for, so it is taken for the nearest at its position.
+        # Rows of a shared prefix are equal, and the first of them is the one that was computed.
         nearest = [
-            min(zip(_distance(output, truth[rows]).tolist(), rows, strict=True))
+            min(zip(_distance(output, truth[rows]).round(decimals=5).tolist(), rows, strict=True))
             for place, output in zip(places.tolist(), outputs, strict=True)
             if (rows := rows_at.get(place))
         ]

@@ -24,6 +24,7 @@ from hwgate.inside.boot.comparison.formats.schemes import Format
 from hwgate.inside.boot.comparison.measuring import LOGITS, Outputs, layer_key
 from hwgate.inside.boot.comparison.requests import ValueTraffic
 from hwgate.inside.boot.comparison.rounding import Rounding
+from hwgate.inside.boot.comparison.routing import Routing
 
 LOAD_FORMAT = "hwgate_seeded"
 _WEIGHT_SCALE = 2**-10
@@ -38,22 +39,23 @@ class SeededLoader(BaseModelLoader):  # type: ignore[misc]
         pass
 
     def load_weights(self, model: Any, model_config: Any) -> None:
+        routing = Routing(model_config.hf_config.to_dict())
         for name, parameter in model.named_parameters():
-            parameter.data.copy_(_value_for(name, parameter).to(parameter.dtype))
+            parameter.data.copy_(_value_for(name, parameter, routing).to(parameter.dtype))
 
 
-def _value_for(name: str, parameter: torch.Tensor) -> torch.Tensor:
+def _value_for(name: str, parameter: torch.Tensor, routing: Routing) -> torch.Tensor:
     if "weight_scale" in name:
         return _WEIGHT_SCALE * torch.randint(1, 3, parameter.shape, generator=seeded(name), device="cpu")
-    if name.endswith(("input_scale", ".k_scale", ".v_scale", ".q_scale")):
+    if name.endswith(("input_scale", ".k_scale", ".v_scale")):
         return torch.full(parameter.shape, STATIC_RANGE / FP8.largest, device="cpu")
-    if name.endswith("prob_scale") or not parameter.is_floating_point():
+    if name.endswith(("prob_scale", ".q_scale")) or not parameter.is_floating_point():
         return parameter.data
     with torch.device("cpu"):
         initial = parameter.data.cpu().float() if parameter.ndim == 1 else torch.empty(parameter.shape)
-        value = seeding.value_for(name, initial)
+        value = routing.layer(name, seeding.value_for(name, initial))
     if "embed" in name and parameter.ndim == 2:
-        return value * parameter.shape[-1] ** 0.5
+        return routing.embedding(value * parameter.shape[-1] ** 0.5)
     return FP8.nearest(value / _WEIGHT_SCALE / 1.5) if parameter.element_size() == 1 else value
 
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from hwgate.inside.boot.comparison.formats.quantizing import in_half, seeded
+from hwgate.inside.boot.comparison.routing import Routing
 
 SCORE_SPREAD = 1.5
 """Of attention's scores. Much less averages the values away, and much more makes rounding chaotic."""
@@ -23,7 +24,7 @@ def value_for(name: str, initial: Tensor, gain: float = 1.0) -> Tensor:
     if end == "dt_bias":
         return in_half(normal / 2)
     if "bias" in end:
-        return in_half(normal / 10)
+        return in_half(normal / (50 if "correction" in end else 10))
     if initial.ndim > 1:
         return in_half(normal / initial.shape[-1] ** 0.5)
     if end == "sinks":
@@ -36,16 +37,18 @@ def value_for(name: str, initial: Tensor, gain: float = 1.0) -> Tensor:
     return in_half(weight if initial.any() else weight - 1)
 
 
-def fill(model: Any) -> None:
+def fill(model: Any, routing: Routing) -> None:
     # Branches that are normed to the size of the residual stream would each multiply its rounding errors.
     norms_branches = any("post_feedforward" in name for name, _ in model.named_parameters())
     for name, parameter in model.named_parameters():
         if parameter.is_floating_point():
-            parameter.copy_(value_for(name, parameter, 0.4 if norms_branches and ".post_" in name else 1))
+            gain = 0.4 if norms_branches and ".post_" in name else 1
+            parameter.copy_(routing.layer(name, value_for(name, parameter, gain)))
     for name, buffer in model.named_buffers():
         if name.endswith("correction_bias"):
             buffer.copy_(value_for(name, buffer))
     embedding = model.get_input_embeddings()
+    embedding.weight.copy_(routing.embedding(embedding.weight))
     embedding.weight.copy_(in_half(embedding.weight / embedding(torch.arange(3, 99)).std()))
 
 

@@ -22,6 +22,7 @@ from hwgate.inside.boot.comparison.formats import checkpoint
 from hwgate.inside.boot.comparison.formats.schemes import NEVER_QUANTIZED, Format
 from hwgate.inside.boot.comparison.measuring import LOGITS, Outputs, layer_key
 from hwgate.inside.boot.comparison.rounding import Rounding
+from hwgate.inside.boot.comparison.routing import Routing
 
 MOST_PARAMETERS = 250_000_000
 _PLAINEST = {"attn_implementation": "eager", "experts_implementation": "eager", "dtype": torch.float32}
@@ -47,7 +48,7 @@ class TransformersReference:
         if count > MOST_PARAMETERS:
             raise Inconclusive(f"the kit could not shrink this model below {count // 10**6} million weights")
         self.model = kind._from_config(settings, **_PLAINEST).eval()
-        self._seed()
+        self._seed(Routing(config))
         self.model.save_pretrained(plain_folder := folder.with_name("plain"))
         plain = load_file(plain_folder / "model.safetensors")
         half = (
@@ -75,9 +76,9 @@ class TransformersReference:
         with self._rounded(rounding):
             return exact, self._outputs(sequences, layers)
 
-    def _seed(self) -> None:
+    def _seed(self, routing: Routing) -> None:
         starts_at_zero = {module for module in self.model.modules() if _has_zero_weight(module)}
-        seeding.fill(self.model)
+        seeding.fill(self.model, routing)
         spreads = {}
 
         def measure(module: Any, query: Tensor, key: Tensor, value: Tensor, scaling: float) -> list[Tensor]:
