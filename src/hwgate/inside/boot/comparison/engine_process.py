@@ -32,6 +32,11 @@ class Ran:
     """What the work returned, or None if the engine failed."""
     events: list[dict[str, Any]]
 
+    def failed_on(self, name: str) -> bool:
+        """Whether it failed, and the code that raised the error was testing something of this name."""
+        errors = (reading.raised_of(event) for event in self.events if event["kind"] == "error")
+        return self.value is None and any(error.tested(name) for error in errors)
+
     def report(self) -> None:
         """Makes its events the boot's own."""
         with open(os.environ[events.VARIABLE], "a", encoding="utf-8") as file:
@@ -49,8 +54,7 @@ class Engines:
             sizes = {"max_num_batched_tokens": step, "max_model_len": 2 * max(step, 512)}
             own = {**spec.kit_arguments, **sizes, "worker_extension_cls": probe.NAME}
             ran = self._once(replace(spec, kit_arguments=own), work)
-            errors = (reading.raised_of(event) for event in ran.events if event["kind"] == "error")
-            if ran.value is not None or not any(error.tested("max_num_batched_tokens") for error in errors):
+            if not ran.failed_on("max_num_batched_tokens"):
                 break
         return ran
 

@@ -16,7 +16,7 @@ from hwgate.errors import Inconclusive
 from hwgate.inside.boot import events
 from hwgate.inside.boot.comparison import measuring, probe, rounding, small_model, transformers_reference
 from hwgate.inside.boot.comparison.engine_process import Engines, Start
-from hwgate.inside.boot.comparison.formats import schemes
+from hwgate.inside.boot.comparison.formats import checkpoint, schemes
 from hwgate.inside.boot.comparison.measuring import Answer
 from hwgate.inside.boot.comparison.plain_reference import PlainReference
 from hwgate.inside.boot.comparison.requests import ValueTraffic
@@ -63,6 +63,9 @@ def _compare(spec: BootSpec, work: Path, start: Start) -> None:
     online = None if declared else _setting(spec, "quantization") or None
 
     ran = engines.run(spec, _serve)
+    if ran.failed_on("q_scale") and checkpoint.drop_query_scales(engines.model):
+        changes.append("the checkpoint has no scales for queries, which this backend refuses")
+        ran = engines.run(spec, _serve)
     ran.report()
     events.emit("changed", arguments={}, replaced=changes)
     if not (served := ran.value):

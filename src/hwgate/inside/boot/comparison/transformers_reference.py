@@ -50,14 +50,14 @@ class TransformersReference:
         self.model = kind._from_config(settings, **_PLAINEST).eval()
         self._seed(Routing(config))
         self.model.save_pretrained(plain_folder := folder.with_name("plain"))
-        plain = load_file(plain_folder / "model.safetensors")
+        plain = load_file(plain_folder / checkpoint.FILE)
         half = (
             torch.float16 if "float16" in (config.get("dtype"), config.get("torch_dtype")) else torch.bfloat16
         )
         made = checkpoint.encode(plain, declared, config, half)
         if declared and declared.cache_scales and fp8_cache:
             made.stored |= checkpoint.cache_scales(plain, declared, config)
-        save_file(made.stored, folder / "model.safetensors", {"format": "pt"})
+        save_file(made.stored, folder / checkpoint.FILE, {"format": "pt"})
         self.quantized, self.activations = made.quantized, made.activations
         self._changed: set[str] = set()
         if declared:
@@ -66,7 +66,7 @@ class TransformersReference:
                 None, config=settings, state_dict=made.restored, **_PLAINEST
             ).eval()
             self._changed = {n for n, each in self.model.named_parameters() if not each.equal(before[n])}
-        (plain_folder / "model.safetensors").unlink()
+        (plain_folder / checkpoint.FILE).unlink()
 
     def run(
         self, sequences: Sequence[list[int]], rounding: Rounding, *, layers: bool

@@ -2,8 +2,10 @@
 
 import re
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import torch
+from safetensors.torch import load, save_file
 from torch import Tensor
 
 from hwgate.core import shapes
@@ -14,6 +16,7 @@ from hwgate.inside.boot.comparison.formats.layouts import Tensors
 from hwgate.inside.boot.comparison.formats.quantizing import in_half, quantize, seeded
 from hwgate.inside.boot.comparison.formats.schemes import Format
 
+FILE = "model.safetensors"
 _FUSED_EXPERTS = re.compile(r"(.*\.experts)\.(gate_up_proj|down_proj)")
 # These families keep an expert as [inputs, outputs].
 _TRANSPOSED = ("gpt_oss", "llama4")
@@ -67,6 +70,15 @@ def cache_scales(plain: Tensors, declared: Format, config: Config) -> Tensors:
             elif declared.method == "compressed-tensors" and part != "q":
                 found[f"{attention[1]}.{part}_scale"] = scale.reshape(shape or 1)
     return found
+
+
+def drop_query_scales(folder: Path) -> bool:
+    """Few real checkpoints have them. False if this one has none."""
+    stored = load((folder / FILE).read_bytes()) if (folder / FILE).exists() else {}
+    kept = {name: tensor for name, tensor in stored.items() if not name.endswith(".q_scale")}
+    if len(kept) < len(stored):
+        save_file(kept, folder / FILE)
+    return len(kept) < len(stored)
 
 
 def _add_matrix(made: Checkpoint, layer: str, weight: Tensor, declared: Format) -> Tensor | None:
