@@ -1,4 +1,4 @@
-"""FlashInfer and DeepGEMM, through their public functions."""
+"""FlashInfer, DeepGEMM and Humming, through their public functions."""
 
 import flashinfer
 import pytest
@@ -139,3 +139,53 @@ def test_fused_experts():
     out = torch.empty_like(operands[0])
     flashinfer.fused_moe.cutlass_fused_moe(*operands, torch.bfloat16, [], output=out)
     assert_near(out, mixture(tokens, first, second, weights, experts), 0.02)
+
+
+@pytest.mark.parametrize(
+    "scheme",
+    [
+        {"dtype": "float8e4m3"},
+        {"dtype": "uint4", "group_size": 64, "has_zero_point": True},
+        {
+            "dtype": "float4e2m1",
+            "group_size": 16,
+            "scale_dtype": "float8e4m3",
+            "weight_scale_2_type": "tensor",
+        },
+    ],
+    ids=lambda scheme: scheme["dtype"],
+)
+def test_humming(scheme):
+    from humming.forward import humming_forward
+    from humming.schema import BaseWeightSchema
+    from humming.transform import prepare_and_transform_humming_tensors
+
+    def words(codes):
+        return (codes[..., 0::2] | codes[..., 1::2] << 4).contiguous().view(torch.int32)
+
+    codes, zeros = (
+        torch.randint(16, (192, 256), dtype=torch.uint8),
+        torch.randint(16, (4, 192), dtype=torch.uint8),
+    )
+    scales = torch.rand(192, 256 // scheme.get("group_size", 256)).bfloat16() + 0.1
+    if scheme["dtype"] == "float8e4m3":
+        levels = random(192, 256, dtype=FP8)
+        tensors = {"weight": levels.view(torch.int32)}
+    elif scheme["dtype"] == "uint4":
+        levels = codes.float() - zeros.T.repeat_interleave(64, 1)
+        tensors = {"weight": words(codes), "zero_point": words(zeros).T.contiguous()}
+    else:
+        scales, steps = scales.to(FP8), torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6])
+        levels = torch.cat([steps, -steps])[codes.long()] * 0.3
+        tensors = {"weight": words(codes), "weight_scale_2": torch.tensor([0.3])}
+    values, bias = random(3, 256), random(192) * 10
+    tensors = {name: each.cuda() for name, each in (tensors | {"weight_scale": scales, "bias": bias}).items()}
+    schema = BaseWeightSchema.from_config({"quant_method": "humming"} | scheme)
+    config, tensors = prepare_and_transform_humming_tensors(
+        tensors, 192, 256, schema, pad_n_to_multiple=256, has_bias=True
+    )
+    out = humming_forward(
+        config, values.cuda(), **tensors, locks=torch.zeros(1024, dtype=torch.int32, device="cuda")
+    )
+    weight = levels.float() * scales.float().repeat_interleave(256 // scales.shape[1], 1)
+    assert_near(out, values.float() @ weight.T + bias)

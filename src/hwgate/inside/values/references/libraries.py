@@ -33,6 +33,7 @@ def watch() -> None:
     for name in ("deep_gemm", "vllm.third_party.deep_gemm"):
         after_import(name, _deep_gemm)
     after_import("vllm.vllm_flash_attn.cute.interface", _flash_attention)
+    after_import("humming.ops", _humming)
 
 
 def wrap(
@@ -155,3 +156,10 @@ def _deep_gemm(module: ModuleType) -> None:
 
 def _flash_attention(module: ModuleType) -> None:
     wrap(module, "_flash_attn_fwd", "flash_attention_4.forward")
+
+
+def _humming(module: ModuleType) -> None:
+    for function in ("pack_weight", "unpack_weight", "repack_weight", "process_input", "humming_gemm"):
+        # Older releases make torch operators of these, which have no signature to bind.
+        if inspect.isfunction(getattr(module, function, None)):
+            wrap(module, function, f"humming.{function}")

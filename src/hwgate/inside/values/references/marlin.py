@@ -34,17 +34,17 @@ def _untiled(words: Tensor, bits: int, size_k: int, size_n: int) -> Tensor:
     return stored.permute([order.index(axis) for axis in range(len(axes))]).reshape(size_k, size_n)
 
 
-def _swapped(values: Tensor, outer: int, inner: int, run: int = 1) -> Tensor:
+def swapped(values: Tensor, outer: int, inner: int, run: int = 1) -> Tensor:
     """Transposes each small matrix of runs that lies along the last dimension."""
     return values.reshape(-1, outer, inner, run).transpose(1, 2).reshape(values.shape)
 
 
-def _by_column(values: Tensor) -> Tensor:
+def by_column(values: Tensor) -> Tensor:
     """Undoes the order of a bias, or of scales that are not grouped."""
-    return _swapped(values, 4, 4, 2)
+    return swapped(values, 4, 4, 2)
 
 
-def _given(tensor: Tensor | None) -> Tensor | None:
+def unless_empty(tensor: Tensor | None) -> Tensor | None:
     return tensor if tensor is not None and tensor.numel() else None
 
 
@@ -61,12 +61,12 @@ def _scales(stored: Tensor, kind: WeightType, global_scale: Tensor | None, dtype
         # Each byte is a float16 without its sign. In bfloat16, the kernel reads those under 2 as nearly 0.
         scales = (stored.view(torch.uint8).short() << 7).view(torch.float16).double()
         scales = scales if dtype == torch.float16 else scales.masked_fill(scales < 2, 0)
-        scales = _swapped(scales, 2, 2) * global_scale.flatten()[0].double() * 2.0 ** (2 - half_range)
+        scales = swapped(scales, 2, 2) * global_scale.flatten()[0].double() * 2.0 ** (2 - half_range)
     elif stored.element_size() == 1:
-        scales = _swapped(from_e8m0(stored), 2, 2)
+        scales = swapped(from_e8m0(stored), 2, 2)
     else:
         scales = stored.view(dtype).double() * (2.0 ** (8 - half_range) if kind.is_float else 1)
-    return (_swapped(scales, 8, 8) if len(scales) > 1 else _by_column(scales)).float()
+    return (swapped(scales, 8, 8) if len(scales) > 1 else by_column(scales)).float()
 
 
 def _product(
@@ -88,10 +88,10 @@ def _product(
     else:
         a = a[:, order]
     if zeros is not None:
-        points = _swapped(unpacked(zeros, kind.bits), 2, 16 // kind.bits)
-        weights -= _swapped(points, 8, 8)[groups]
+        points = swapped(unpacked(zeros, kind.bits), 2, 16 // kind.bits)
+        weights -= swapped(points, 8, 8)[groups]
     values = a.float() @ (weights * _scales(scales, kind, global_scale, a.dtype)[groups])
-    return values if bias is None else values + _by_column(bias).flatten()
+    return values if bias is None else values + by_column(bias).flatten()
 
 
 @reference("_C::gptq_marlin_repack")
@@ -100,7 +100,7 @@ def gptq_marlin_repack(
 ) -> Tensor:
     refuse(activations_of_8_bits=is_a_8bit)
     codes = gptq_rows(b_q_weight, num_bits)
-    return _tiled(codes if _given(perm) is None else codes[perm], num_bits)
+    return _tiled(codes if unless_empty(perm) is None else codes[perm], num_bits)
 
 
 @reference("_C::awq_marlin_repack")
@@ -127,7 +127,7 @@ def marlin_gemm(
 ) -> Tensor:
     refuse(activations_of_8_bits=a_scales, float_zero_points=is_zp_float)
     optional = (global_scale, b_zeros_or_none, b_bias_or_none, g_idx_or_none, perm_or_none)
-    values = _product(a, WeightType.of(b_type_id), size_n, b_q_weight, b_scales, *map(_given, optional))
+    values = _product(a, WeightType.of(b_type_id), size_n, b_q_weight, b_scales, *map(unless_empty, optional))
     return values.to(a.dtype) if c_or_none is None else c_or_none.copy_(values)
 
 
@@ -162,7 +162,7 @@ def moe_wna16_marlin_gemm(
     owners = expert_ids.repeat_interleave(moe_block_size)[: len(members)].masked_fill(members >= len(out), -1)
     for expert in owners[owners >= 0].unique():
         rows = members[owners == expert]
-        its = (None if given is None else given[expert] for given in map(_given, optional))
+        its = (None if given is None else given[expert] for given in map(unless_empty, optional))
         words = b_q_weight[expert]
         values = _product(a[rows // top_k], WeightType.of(b_type_id), size_n, words, b_scales[expert], *its)
         out[rows] = (values * topk_weights.view(-1, 1)[rows] if mul_topk_weights else values).to(out.dtype)

@@ -10,7 +10,7 @@ FAMILIES = (
     *("activations", "norms", "rotary", "vocabulary"),
     *("caches", "flash_attention", "flashinfer_attention", "mla_caches"),
     *("experts", "flashinfer_experts", "routing", "sampling"),
-    *("deep_gemm", "flashinfer_matmuls"),
+    *("deep_gemm", "flashinfer_matmuls", "humming"),
     *("fused_quantisers", "marlin", "nvfp4", "packed_matmuls", "quantisers", "scaled_matmuls"),
 )
 """The modules that hold references. They need torch, so are imported on the first search."""
