@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 PROGRAMS = Path(__file__).parent / "programs"
-OPERATORS = ("layers.py", "attention.py", "experts.py", "quantised.py")
+OPERATORS = ("layers.py", "attention.py", "latents.py", "experts.py", "quantised.py")
 
 
 @pytest.mark.parametrize(

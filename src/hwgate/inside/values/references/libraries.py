@@ -30,6 +30,7 @@ def watch() -> None:
     for name in ("flashinfer.gemm", "flashinfer.fused_moe", "flashinfer"):
         after_import(name, _products)
     after_import("flashinfer.sampling", _sampling)
+    after_import("flashinfer.gdn_prefill", _gated_delta)
     for name in ("deep_gemm", "vllm.third_party.deep_gemm"):
         after_import(name, _deep_gemm)
     after_import("vllm.vllm_flash_attn.cute.interface", _flash_attention)
@@ -124,6 +125,10 @@ def _products(module: ModuleType) -> None:
             wrap(module, function, f"flashinfer.{function}")
 
 
+def _gated_delta(module: ModuleType) -> None:
+    wrap(module, "chunk_gated_delta_rule", "flashinfer.chunk_gated_delta_rule")
+
+
 def _sampling(module: ModuleType) -> None:
     def state(arguments: Arguments) -> Arguments:
         generator = arguments["generator"] or torch.cuda.default_generators[arguments["probs"].device.index]
@@ -150,6 +155,11 @@ def _deep_gemm(module: ModuleType) -> None:
         "fp8_gemm_nt": lambda a, b, d, c=None, **options: None,
         "m_grouped_fp8_gemm_nt_contiguous": lambda a, b, d, grouped_layout, **options: None,
         "transform_sf_into_required_layout": lambda sf, mn, k, recipe, **options: None,
+        "fp8_fp4_mqa_logits": lambda q, kv, weights, starts, ends, max_seqlen_k=0, **options: None,
+        "fp8_fp4_paged_mqa_logits": lambda q, kv_cache, weights, lengths, table, plan, longest, **options: (
+            None
+        ),
+        "get_paged_mqa_logits_metadata": lambda *given, **options: None,
     }.items():
         wrap(module, function, f"deep_gemm.{function}", casts, like)
 

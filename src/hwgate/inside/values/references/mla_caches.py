@@ -8,9 +8,35 @@ from torch import Tensor
 
 from hwgate.inside.values.references.attention import cached
 from hwgate.inside.values.references.caches import encoded, slots
-from hwgate.inside.values.references.formats import cache_format, scalar
-from hwgate.inside.values.references.registry import Paged, reference
+from hwgate.inside.values.references.formats import (
+    FP8,
+    FP8_MAX,
+    cache_format,
+    power_of_two_above,
+    scalar,
+    to_fp8,
+)
+from hwgate.inside.values.references.registry import Paged, reference, refuse
 from hwgate.inside.values.references.rotary import rotate
+
+LATENT, TILE, ROTARY = 512, 128, 64
+TILED_BYTES = (LATENT, 4 * LATENT // TILE, 2 * ROTARY)
+"""An entry of an fp8_ds_mla cache: FP8 latents, a float32 scale for each tile, and bfloat16 rotary values."""
+
+
+def _to_tiles(entries: Tensor) -> Tensor:
+    refuse(no_rotary_part=entries.shape[1] != LATENT + ROTARY)
+    tiles = entries[:, :LATENT].float().unflatten(1, (-1, TILE))
+    scales = power_of_two_above((tiles.abs().amax(2) / FP8_MAX).clamp(min=1e-4))
+    parts = (to_fp8(tiles / scales[..., None]).flatten(1), scales, entries[:, LATENT:])
+    return torch.cat([part.view(torch.uint8) for part in parts], 1)
+
+
+def from_tiles(entries: Tensor) -> Tensor:
+    refuse(this_cache_format=entries.shape[-1] != sum(TILED_BYTES))
+    latents, scales, rotary = entries.view(torch.uint8).split(TILED_BYTES, -1)
+    values = latents.view(FP8).float() * scales.view(torch.float32).repeat_interleave(TILE, -1)
+    return torch.cat([values, rotary.view(torch.bfloat16)], -1)
 
 
 @reference("_C_cache_ops::concat_and_cache_mla", paged=("kv_cache",))
@@ -25,6 +51,9 @@ def concat_and_cache_mla(
 ) -> None:
     tokens, blocks, places = slots(slot_mapping, kv_cache.shape[1])
     entries = torch.cat([kv_c[tokens], k_pe[tokens].flatten(1)], 1)
+    if kv_cache_dtype == "fp8_ds_mla":
+        kv_cache.view(torch.uint8).put(blocks, places, value=_to_tiles(entries))
+        return
     divisor = torch.ones(()) if skip_scale else scalar(scale)
     kv_cache.put(blocks, places, value=encoded(entries, kv_cache, kv_cache_dtype, divisor))
 
@@ -95,3 +124,19 @@ def cp_gather_cache(
 ) -> None:
     for rows, entries in _gathered(src_cache, block_table, cu_seq_lens[: batch_size + 1], seq_starts):
         dst.put(rows, value=entries.view(dst.dtype).view(len(rows), *dst.shape[1:]))
+
+
+@reference("_C_cache_ops::cp_gather_and_upconvert_fp8_kv_cache", paged=("src_cache", "dst"))
+def cp_gather_and_upconvert_fp8_kv_cache(
+    src_cache: Paged,
+    dst: Paged,
+    block_table: Tensor,
+    workspace_starts: Tensor,
+    batch_size: int,
+    seq_starts: Tensor | None = None,
+    host_row_ids: Tensor | None = None,
+) -> None:
+    refuse(host_cache=host_row_ids)
+    offsets = torch.tensor([*workspace_starts[:batch_size].tolist(), dst.shape[0]])
+    for rows, entries in _gathered(src_cache, block_table, offsets, seq_starts):
+        dst.put(rows, value=from_tiles(entries).to(dst.dtype))

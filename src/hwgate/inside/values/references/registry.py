@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 
 FAMILIES = (
     *("activations", "norms", "rotary", "vocabulary"),
-    *("caches", "flash_attention", "flashinfer_attention", "mla_caches"),
+    *("caches", "flash_attention", "flashinfer_attention", "gated_delta"),
+    *("flash_mla", "indexer", "mla_caches"),
     *("experts", "flashinfer_experts", "routing", "sampling"),
     *("deep_gemm", "flashinfer_matmuls", "humming"),
     *("fused_quantisers", "marlin", "nvfp4", "packed_matmuls", "quantisers", "scaled_matmuls"),
