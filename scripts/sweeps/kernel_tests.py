@@ -24,11 +24,10 @@ from uv import find_uv_bin
 from hwgate.commands.test import run_tests
 from hwgate.core.settings import Settings
 from hwgate.engines import index
-from hwgate.errors import InputError
+from hwgate.errors import Inconclusive, InputError
 from hwgate.system import progress
 from hwgate.system.cache import cache_folder
 from hwgate.system.files import write_text
-from hwgate.system.processes import ignore
 
 HERE = Path(__file__).parent
 KINDS = tomllib.loads((HERE / "kernel_tests.toml").read_text("utf-8"))
@@ -61,8 +60,8 @@ def main(words: list[str]) -> int:
         before = dict(results)
         run(folder, files, options.engine, options.gpu, deadline, results)
         write_text(saved, json.dumps(results, indent=1))
-        if results == before:
-            break
+        if results == before and time.time() < deadline:
+            raise Inconclusive(f"pytest ran no case. Its output is in {folder / 'pytest.log'}.")
     print(report(results))
     return int(bool(unfinished(results)) or any(it["outcome"] == "failed" for it in results.values()))
 
@@ -103,9 +102,9 @@ def run(folder: Path, files: list[str], engine: str, gpu: str, deadline: float, 
     # Those that are missing come out as not collected.
     present = [file for file in files if (folder / file).exists()]
     results |= {file: {"outcome": "not collected", "why": "no such file"} for file in {*files} - {*present}}
-    with contextlib.chdir(folder):
+    with contextlib.chdir(folder), open("pytest.log", "w", buffering=1, encoding="utf-8") as log:
         arguments = [*present, "--continue-on-collection-errors", "-p", "no:cacheprovider", "--tb=short"]
-        ran = run_tests(engine, arguments, Settings(timeout=86400), None, ignore, gpu)
+        ran = run_tests(engine, arguments, Settings(timeout=86400), None, lambda line: print(line, file=log), gpu)
     notes = {note["test"]: note for note in ran["tests"]}
     rows = [json.loads(line) for line in (folder / "log.jsonl").read_text("utf-8").splitlines()]
     for test, row in {row["test"]: row for row in rows}.items():
