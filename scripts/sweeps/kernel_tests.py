@@ -36,6 +36,7 @@ FILES = {f"tests/{file}": {"kind": kind, **entry} for kind in KINDS for file, en
 TEST_DEPENDENCIES = ("tblib",)
 OUTCOMES = ("passed", "failed", "skipped", "unknown values", "too slow", "not collected", "no Triton kernel")
 CPU_SECONDS = 90
+PLUGIN = "kernel_tests_plugin"
 
 Results = dict[str, dict[str, Any]]
 """By test. A test that has been chosen and not run has no outcome."""
@@ -69,7 +70,7 @@ def main(words: list[str]) -> int:
 def unpack(release: str) -> Path:
     """Only tests/ is taken, so that `import vllm` finds the engine."""
     folder = cache_folder("kernel-tests", release)
-    if (folder / "conftest.py").exists():
+    if (folder / f"{PLUGIN}.py").exists():
         return folder
     if not (url := index.find_sdist(Version(release))) or not (response := index.fetch(url)):
         raise InputError(f"the index has no sdist of vLLM {release}. Name another release with --engine.")
@@ -80,7 +81,7 @@ def unpack(release: str) -> Path:
                 archive.extract(member.replace(name=name), folder, filter="data")
     install = ["pip", "install", "--quiet", "--default-index", index.index_url(), "--target", str(folder)]
     subprocess.run([find_uv_bin(), *install, *TEST_DEPENDENCIES], check=True, cwd=folder.parent)
-    (folder / "conftest.py").touch()
+    (folder / f"{PLUGIN}.py").touch()
     return folder
 
 
@@ -97,13 +98,14 @@ def run(folder: Path, files: list[str], engine: str, gpu: str, deadline: float, 
     plan = {"files": FILES, "done": done, "deadline": deadline, "cpu_seconds": CPU_SECONDS}
     write_text(folder / "plan.json", json.dumps(plan))
     write_text(folder / "log.jsonl", "")
-    shutil.copy(HERE / "kernel_tests_plugin.py", folder / "conftest.py")
+    shutil.copy(HERE / f"{PLUGIN}.py", folder)
     progress.say(f"{len(done)} cases are done. Running {len(files)} files.")
     # Those that are missing come out as not collected.
     present = [file for file in files if (folder / file).exists()]
     results |= {file: {"outcome": "not collected", "why": "no such file"} for file in {*files} - {*present}}
     with contextlib.chdir(folder), open("pytest.log", "w", buffering=1, encoding="utf-8") as log:
         arguments = [*present, "--continue-on-collection-errors", "-p", "no:cacheprovider", "--tb=short"]
+        arguments += ["-o", f"pythonpath={folder}", "-p", PLUGIN]
         ran = run_tests(engine, arguments, Settings(timeout=86400), None, lambda line: print(line, file=log), gpu)
     notes = {note["test"]: note for note in ran["tests"]}
     rows = [json.loads(line) for line in (folder / "log.jsonl").read_text("utf-8").splitlines()]

@@ -1,4 +1,4 @@
-"""The conftest.py that the sweep of vLLM's kernel tests puts above them. It runs in the engine.
+"""The pytest plugin of the sweep of vLLM's kernel tests. It is copied beside them, and runs in the engine.
 
 It picks the cases, by a rule that looks only at their names and parameters, and logs what each launched.
 """
