@@ -106,7 +106,9 @@ def run(folder: Path, files: list[str], engine: str, gpu: str, deadline: float, 
     with contextlib.chdir(folder), open("pytest.log", "w", buffering=1, encoding="utf-8") as log:
         arguments = [*present, "--continue-on-collection-errors", "-p", "no:cacheprovider", "--tb=short"]
         arguments += ["-o", f"pythonpath={folder}", "-p", PLUGIN]
-        ran = run_tests(engine, arguments, Settings(timeout=86400), None, lambda line: print(line, file=log), gpu)
+        ran = run_tests(
+            engine, arguments, Settings(timeout=86400), None, lambda line: print(line, file=log), gpu
+        )
     notes = {note["test"]: note for note in ran["tests"]}
     rows = [json.loads(line) for line in (folder / "log.jsonl").read_text("utf-8").splitlines()]
     for test, row in {row["test"]: row for row in rows}.items():
