@@ -26,6 +26,6 @@ def test_values(emulator):
     assert (trace.fatal.name, trace.fatal.code) == ("aten::index", 710)
     assert "aten::mm" in trace.computed
     assert "aten::_scaled_dot_product_efficient_attention" in trace.stood_in
-    assert trace.uncomputed[0] == "aten::max: too large to compute"
+    assert "aten::max: too large to compute" in trace.uncomputed
     assert any(" in reads_are_counted" in place for place in trace.unknown_reads)
     assert not trace.unmodelled

@@ -195,6 +195,10 @@ def steers():
 def parts_of_a_cache():
     cache, blocks = torch.zeros(1 << 20, 4096, device="cuda", dtype=torch.int8), torch.tensor([7, -1]).cuda()
     cache[blocks] = 3
+    spoiled = torch.zeros_like(cache)
+    spoiled[:, :2048].add_(1)
+    spoiled.zero_()[::16, 0].fill_(2)
+    assert not is_known(spoiled[0, 0])
     return [cache[blocks].sum().item(), is_known(cache[blocks]), is_known(cache.max())]
 
 

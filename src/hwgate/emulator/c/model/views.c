@@ -1,6 +1,8 @@
 /* What inside/values/ needs to read and write tensors. A view comes from Python as packed 64-bit integers. */
 #include "model.h"
 
+enum { SMALL_WRITE = 64 << 20 };
+
 struct view {
   uint64_t start, run, rank; /* `run` bytes lie side by side, at each index of `rank` dimensions */
   struct {
@@ -35,6 +37,18 @@ static size_t span(const struct view *view) {
   return size;
 }
 
+/* A write to a few bytes of each page of a KV cache would take as much memory as the whole cache. One that
+ * is not worth that leaves all that the view spans unknown. */
+static void visit_all(const struct view *view, uintptr_t start, struct visit *visit) {
+  double pages = 1;
+  for (unsigned i = 0; i < view->rank; i++) pages *= view->dimensions[i].size;
+  size_t touched = MIN(span(view), pages * 2 * PAGE);
+  bool worth = touched <= SMALL_WRITE || (visit->known && computes_everything() && budget_allows(touched));
+  if (visit->kind == READ || worth) return walk(view, 0, start, visit);
+  memory_doubt(start, span(view));
+  if (visit->host) visit->host += (size_t)pages * view->run;
+}
+
 bool hwgate_view_has_known(const struct view *view) {
   LOCKED;
   return !on_device(view->start) || (share_refresh(view->start, span(view)), known_any(view->start, span(view)));
@@ -48,7 +62,7 @@ bool hwgate_view_move(const struct view *view, const int64_t *offsets, size_t co
   for (size_t i = 0; i < count; i++) {
     uintptr_t start = view->start + (offsets ? offsets[i] : 0);
     if (!range_holds(start, span(view))) return false;
-    walk(view, 0, start, &visit);
+    visit_all(view, start, &visit);
   }
   return visit.known;
 }
@@ -62,7 +76,7 @@ static void change(void *data) {
   struct change *change = data;
   const struct view *view = &change->view;
   bool changes_little = view->rank && !change->visit.known && !change->visit.value && !hwgate_view_has_known(view);
-  if (!changes_little && range_holds(view->start, span(view))) walk(view, 0, view->start, &change->visit);
+  if (!changes_little && range_holds(view->start, span(view))) visit_all(view, view->start, &change->visit);
 }
 
 /* Repeats the low `width` bytes of `value`. With a width of 0, the bytes stay and become unknown.
