@@ -16,7 +16,7 @@ from hwgate.core.boot_spec import BootSpec
 from hwgate.core.settings import FULL_BUILDS
 from hwgate.emulator.activate import VALUES
 from hwgate.errors import MissingFeature
-from hwgate.inside.adapters import accounting, arguments, inputs
+from hwgate.inside.adapters import accounting, arguments, dummy_scales, inputs
 from hwgate.inside.adapters.replicas import Replicas
 from hwgate.inside.boot import compiling, events, ranks, savings, tuning, whole
 from hwgate.inside.boot.configuring import configure
@@ -93,6 +93,7 @@ def start_engine(spec: BootSpec, model: Path, work: Path) -> Any:
     if spec.gpu and spec.depth == "boot":
         events.emit("alternatives", listed=arguments.prebuilt_backends())
         compiling.announce()
+        dummy_scales.leave_unloaded()
         if not os.environ.get(FULL_BUILDS):
             tuning.install()
             tuning.forget_choices(work)
