@@ -52,7 +52,7 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
         counts = [count for pattern, count in entry["take"].items() if fnmatch.fnmatchcase(name, pattern)]
         counts += [entry["take"].get(name.rpartition("::")[2], 0)]
         for key, allowed in entry.get("where", {}).items():
-            cases = [item for item in cases if parameters(item)[key] in allowed]
+            cases = [item for item in cases if parameters(item).get(key) in allowed]
         items += chosen(cases, counts[0])
     for item in items:
         log(item.nodeid, "chosen")
