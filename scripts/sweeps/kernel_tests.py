@@ -69,7 +69,7 @@ def main(words: list[str]) -> int:
 
 def unpack(release: str) -> Path:
     """Only tests/ is taken, so that `import vllm` finds the engine."""
-    folder = cache_folder("kernel-tests", release)
+    folder = cache_folder("vllm-tests", release)
     if (folder / f"{PLUGIN}.py").exists():
         return folder
     if not (url := index.find_sdist(Version(release))) or not (response := index.fetch(url)):
