@@ -10,9 +10,13 @@ from hwgate.inside.values.paged import Knowledge
 from hwgate.inside.values.task import Method, affordable, described, fetched, views
 from hwgate.inside.values.view import View
 
+_TAGS = {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output}
+# Only their CUDA kernels read values, so they have no such tag.
+_ON_CUDA = ("aten::isin", "aten::mode", "aten::segment_reduce")
+
 
 def by_values(operator: Any) -> bool:
-    return bool({torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output} & set(operator.tags))
+    return bool(_TAGS & set(operator.tags)) or operator._schema.name in _ON_CUDA
 
 
 def handler(
