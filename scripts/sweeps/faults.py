@@ -4,27 +4,24 @@ It resumes. To run one again, delete its file in the results' folder.
 """
 
 import argparse
-import io
 import json
 import shlex
 import subprocess
 import sys
-import tarfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from packaging.version import Version
-
 from hwgate.core.settings import Settings
-from hwgate.engines import index, open_engine
-from hwgate.errors import Inconclusive, unknown
+from hwgate.engines import open_engine
+from hwgate.errors import unknown
 from hwgate.report.markdown import table
 from hwgate.system import progress
 from hwgate.system.cache import cache_folder, scratch_folder
 from hwgate.system.files import read_json, read_toml, write_text
 from sweeps.changes import edited
+from sweeps.kernel_tests import unpack
 
 CLEAN = ("starts", "passed")
 CAUGHT = ("wrong", "crashes", "failed")
@@ -76,21 +73,6 @@ def outcome(control: Seen, seeded: Seen) -> str:
     return "warning only" if seeded.overruns > control.overruns else "missed"
 
 
-def _sdist_tests(release: str) -> Path:
-    """A folder that holds the release's tests/, and none of its other sources."""
-    folder = cache_folder("sweeps") / f"tests-{release}"
-    if not folder.exists():
-        if not (url := index.find_sdist(Version(release))) or not (response := index.fetch(url)):
-            raise Inconclusive(f"the index has no sdist of vLLM {release}, which holds its tests.")
-        with (
-            scratch_folder(folder.parent) as staged,
-            tarfile.open(fileobj=io.BytesIO(response.content)) as tar,
-        ):
-            tar.extractall(staged, [m for m in tar if m.name.split("/")[1:2] == ["tests"]], filter="data")
-            next(staged.glob("*/tests")).parent.rename(folder)
-    return folder
-
-
 def _run(release: str, line: str, fault: Fault | None) -> dict[str, Any]:
     command, *words = shlex.split(line)
     argv = [sys.executable, "-m", "hwgate", command, "--engine", release, "--json", "--no-builds"]
@@ -101,7 +83,7 @@ def _run(release: str, line: str, fault: Fault | None) -> dict[str, Any]:
             (target := overlay / "vllm" / fault.file).parent.mkdir(parents=True)
             target.write_text(edited(source, fault.line, fault.old, fault.new), "utf-8")
             argv += ["--overlay", str(overlay)]
-        folder = _sdist_tests(release) if command == "test" else None
+        folder = unpack(release) if command == "test" else None
         began = time.monotonic()
         done = subprocess.run([*argv, *words], cwd=folder, stdout=subprocess.PIPE, check=False)
     return {**json.loads(done.stdout or "{}"), "seconds": time.monotonic() - began}
@@ -130,7 +112,8 @@ def main(words: list[str]) -> int:
     rows = []
     for name in options.names or faults:
         fault = faults[name]
-        control, seeded = seen(f"unedited-{fault.run}", fault.run, None), seen(name, fault.run, fault)
+        control = seen(f"unedited-{fault.run}", fault.run, None)
+        seeded = seen(name, fault.run, fault) if control.verdict in CLEAN else Seen("not run")
         rows.append([f"`{name}`", fault.kind, fault.run, seeded.verdict, outcome(control, seeded)])
     print(table(["Fault", "Kind", "Run", "Verdict", "Outcome"], rows))
     outcomes = [row[-1] for row in rows]
