@@ -4,6 +4,7 @@ pytest has no such outcome. To other plugins and in JUnit files the test is skip
 """
 
 import os
+import sys
 from collections.abc import Generator
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,12 @@ from hwgate.errors import Inconclusive
 from hwgate.inside.own_tests.watch import Watch
 
 INCONCLUSIVE = "inconclusive"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests() -> None:
+    """`python -m pytest` would put this folder first, where a checkout of vLLM would hide the engine."""
+    sys.path.append(os.getcwd())
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -14,6 +14,8 @@ from hwgate.inside.values.view import View
 # What steers an engine is lengths, indices and tables, which are integers, and scales, which are few.
 STEERING_INTEGERS = 1 << 18
 STEERING_FLOATS = 1 << 12
+STEERING_LISTS = 1 << 22
+"""Flat integers have an entry for each token of a step, and the longest steps are where offsets overflow."""
 MOST_BYTES = 1 << 30
 """Of one call's tensors together. The host needs up to three times as much while it computes."""
 
@@ -64,7 +66,13 @@ def affordable(copied: Collection[View]) -> bool:
         size = sum(view.size for view in copied)
         return size <= MOST_BYTES and (size < 1 << 20 or device.library().hwgate_budget_allows(size))
     floats = sum(view.elements for view in copied if view.dtype.is_floating_point)
-    return floats <= STEERING_FLOATS and sum(view.elements for view in copied) <= STEERING_INTEGERS
+    most = STEERING_LISTS if all(map(_is_list, copied)) else STEERING_INTEGERS
+    return floats <= STEERING_FLOATS and sum(view.elements for view in copied) <= most
+
+
+def _is_list(view: View) -> bool:
+    """Flat bytes are a cache or packed weights."""
+    return len(view.shape) <= 1 and view.dtype in (torch.int32, torch.int64, torch.bool)
 
 
 def fetched(value: Any, knowledge: Knowledge) -> Any:
