@@ -32,11 +32,18 @@ def test_report_becomes_a_crash_with_a_control_and_then_a_case(hwgate, tmp_path)
     assert saved["device"] == "sm80"
 
 
-def test_boot_serves_each_kind_of_request(hwgate):
-    done = hwgate("check", "dense", "--gpu", "sm86", "--engine", "0.30.0", "--json", "--", "--enforce-eager")
+def test_boot_serves_each_kind_of_request_with_the_right_values(hwgate):
+    options = ["--gpu", "sm86", "--engine", "0.30.0", "--values", "--json"]
+    done = hwgate("check", "dense", *options, "--", "--enforce-eager")
     (result,) = done.json["results"]
     assert (done.returncode, result["verdict"]) == (0, "starts"), result
     assert not [what for what in result["not_checked"] if "prefill" in what or "prefix" in what]
+    values = result["values"]
+    assert len(values["requests"]) == 5
+    assert 0 < values["error"] < values["tolerance"] < 0.03
+    assert values["reference"].startswith("Transformers")
+    assert values["executed"]
+    assert values["stood_in"]
 
 
 def test_order_and_forking_change_no_selection(hwgate):

@@ -1,0 +1,32 @@
+"""Real configurations, shrunk for a values boot."""
+
+import copy
+import json
+
+import pytest
+
+from hwgate.core import shapes
+from hwgate.inside.boot.comparison.small_model import shrink
+from hwgate.locations import FIXTURES
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("memory/*/config.json")), ids=lambda p: p.parent.name)
+def test_widths_shrink_and_what_selects_kernels_stays(path, ranks):
+    real = json.loads(path.read_text())
+    changes = shrink(small := copy.deepcopy(real), ranks)
+    before, after = shapes.text_part(real), shapes.text_part(small)
+
+    def group(text):
+        return shapes.size(text, shapes.HEADS) / shapes.size(text, shapes.KV_HEADS)
+
+    assert (shapes.head_size(after), group(after)) == (shapes.head_size(before), group(before))
+    assert small.get("quantization_config") == real.get("quantization_config")
+    assert after["hidden_size"] % 64 == 0
+    assert after["hidden_size"] <= 1024
+    assert after["vocab_size"] == 512
+    assert any(change.startswith("hidden_size") for change in changes)
+
+
+def test_a_built_in_model_is_small_already():
+    assert shrink(json.loads((FIXTURES / "models/dense/config.json").read_text()), 1) == []

@@ -1,0 +1,82 @@
+"""--values on official releases. CI checks one plain model, in test_real_check.py."""
+
+import json
+
+import pytest
+
+from hwgate.locations import FIXTURES
+from sweeps.reports import write_edited
+
+pytestmark = pytest.mark.engine
+
+FP8_CACHE = ("--kv-cache-dtype", "fp8", "--attention-backend", "TRITON_ATTN")
+
+
+def compressed(layout, weights, inputs=None, **more):
+    group = {"targets": ["Linear"], "weights": weights, "input_activations": inputs}
+    table = {"quant_method": "compressed-tensors", "format": layout, "ignore": ["lm_head"]}
+    return table | {"config_groups": {"group_0": group}} | more
+
+
+def terms(kind, bits, strategy, **more):
+    return {"type": kind, "num_bits": bits, "strategy": strategy, "symmetric": True, "dynamic": False} | more
+
+
+def gptq(**more):
+    return {"quant_method": "gptq", "bits": 4, "group_size": 128, "desc_act": False, "sym": True} | more
+
+
+FP8, INT8 = terms("float", 8, "tensor"), terms("int", 8, "tensor")
+NVFP4 = terms("float", 4, "tensor_group", group_size=16)
+FORMATS = {
+    "fp8-cache": compressed("float-quantized", FP8, FP8, kv_cache_scheme=FP8),
+    "fp8-block": compressed(
+        "float-quantized",
+        terms("float", 8, "block", block_structure=[128, 128]),
+        terms("float", 8, "group", group_size=128, dynamic=True),
+    ),
+    "fp8-weights": compressed("float-quantized", terms("float", 8, "channel")),
+    "int8-static": compressed("int-quantized", INT8, INT8 | {"symmetric": False}),
+    "w4-zeros": compressed("pack-quantized", terms("int", 4, "group", group_size=128, symmetric=False)),
+    "w8": compressed("pack-quantized", terms("int", 8, "channel")),
+    "nvfp4": compressed("nvfp4-pack-quantized", NVFP4, NVFP4 | {"dynamic": "local"}),
+    "mxfp4": compressed("mxfp4-pack-quantized", terms("float", 4, "group", group_size=32)),
+    "gptq-8": gptq(bits=8),
+    "gptq-shuffled": gptq(desc_act=True),
+    "modelopt-cache": {"quant_method": "modelopt", "quant_algo": "FP8", "kv_cache_quant_algo": "FP8"},
+}
+
+
+@pytest.fixture
+def check(hwgate, exhaustive, tmp_path):
+    if not exhaustive:
+        pytest.skip("set HWGATE_EXHAUSTIVE=1")
+
+    def run(*flags, engine="0.30.0", options=(), **changes):
+        config = json.loads((FIXTURES / "models/dense/config.json").read_text())
+        (tmp_path / "config.json").write_text(json.dumps(config | changes))
+        asked = ["--gpu", "sm89", "--engine", engine, "--values", "--no-builds", "--json", *options]
+        (result,) = hwgate("check", tmp_path, *asked, "--", "--enforce-eager", *flags).json["results"]
+        return result
+
+    return run
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_the_engine_reads_each_checkpoint_as_the_kit_meant_it(check, name):
+    result = check("--attention-backend", "TRITON_ATTN", quantization_config=FORMATS[name])
+    assert result["verdict"] == "starts", result
+
+
+def test_the_plain_path_is_the_reference_where_transformers_lacks_the_model(check):
+    result = check(*FP8_CACHE, architectures=["InternLM3ForCausalLM"])
+    assert result["verdict"] == "starts", result
+    assert "plain path" in result["values"]["reference"]
+
+
+def test_a_fault_is_wrong_and_its_layer_is_named(check, engine_python, tmp_path):
+    package = next(engine_python("0.30.0").parents[1].glob("lib/*/site-packages/vllm"))
+    edit = ("x = self.act_fn(x)", "x = self.act_fn(x) * 1.1")
+    write_edited(package, overlay := tmp_path / "overlay", "model_executor/models/llama.py", *edit)
+    result = check(options=("--overlay", overlay))
+    assert (result["verdict"], result["values"]["first_layer"]) == ("wrong", "model.layers.0.mlp")
