@@ -5,7 +5,6 @@ Each answer is kept in a file of its own, so a stopped sweep resumes; delete one
 
 import argparse
 import json
-import time
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -22,13 +21,17 @@ from hwgate.system.files import read_toml, write_text
 from sweeps.reports import REPORTS, working_request
 
 
-def ask(entry: dict[str, Any], settings: Settings) -> dict[str, Any]:
-    request = replace(working_request(entry), values=True)
-    began = time.monotonic()
-    builds = settings.builds and entry.get("builds", True)
-    with open_asker(entry["engine"], replace(settings, builds=builds)) as asker:
-        (result,) = asker.answer([Cell(request)])
-    return result.to_json() | {"seconds": round(time.monotonic() - began)}
+def ask(entries: list[dict[str, Any]], settings: Settings, folder: Path) -> None:
+    """Those of one engine and device are asked together, and share its import."""
+    batches: dict[tuple[str, str, bool], list[dict[str, Any]]] = {}
+    for entry in entries:
+        builds = settings.builds and entry.get("builds", True)
+        batches.setdefault((entry["engine"], entry["device"], builds), []).append(entry)
+    for (engine, _, builds), batch in batches.items():
+        cells = [Cell(replace(working_request(entry), values=True)) for entry in batch]
+        with open_asker(engine, replace(settings, builds=builds)) as asker:
+            for entry, result in zip(batch, asker.answer(cells), strict=True):
+                write_text(folder / f"{entry['name']}.json", json.dumps(result.to_json()))
 
 
 def row(name: str, result: dict[str, Any] | None) -> list[str]:
@@ -49,12 +52,12 @@ def main(words: list[str]) -> int:
     entries = {entry["name"]: entry for entry in read_toml(REPORTS / "working.toml")["working"]}
     if strays := set(options.names) - entries.keys():
         parser.error(f"working.toml has no {min(strays)}")
-    rows = []
-    for name, entry in entries.items():
-        path = folder / f"{name}.json"
-        if not (path.exists() or options.show) and name in (options.names or entries):
-            write_text(path, json.dumps(ask(entry, settings)))
-        rows.append(row(name, json.loads(path.read_text("utf-8")) if path.exists() else None))
+    paths = {name: folder / f"{name}.json" for name in entries}
+    if not options.show:
+        ask(
+            [entries[name] for name in options.names or entries if not paths[name].exists()], settings, folder
+        )
+    rows = [row(name, json.loads(p.read_text("utf-8")) if p.exists() else None) for name, p in paths.items()]
     counts = Counter(verdict for _, verdict, _ in rows)
     print(table(["Configuration", "Verdict", "Measured, or why not"], rows))
     print(f"\n{', '.join(f'{count} {verdict}' for verdict, count in counts.most_common())}")

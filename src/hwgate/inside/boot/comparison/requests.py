@@ -18,8 +18,9 @@ SECOND_CHUNK = 150
 
 
 class ValueTraffic(Traffic):
-    def __init__(self, engine: Any) -> None:
+    def __init__(self, engine: Any, new_tokens: int = NEW_TOKENS) -> None:
         super().__init__(engine)
+        self.new_tokens = new_tokens
         self.random = random.Random(0)
 
     def answers(self, block_size: int) -> list[Answer]:
@@ -56,7 +57,8 @@ class ValueTraffic(Traffic):
         # The engine passes over its cache for a request that wants its prompt's log-probabilities.
         of_prompt = what != PREFIX_HIT
         names = [
-            self._add(self._input(each), self._asking(NEW_TOKENS, of_prompt=of_prompt)) for each in prompts
+            self._add(self._input(each), self._asking(self.new_tokens, of_prompt=of_prompt))
+            for each in prompts
         ]
         outputs = self._answers(names)
         if not of_prompt:

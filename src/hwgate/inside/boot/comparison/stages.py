@@ -3,6 +3,7 @@
 import functools
 import json
 import shutil
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,11 +16,11 @@ from hwgate.emulator import trace
 from hwgate.errors import Inconclusive
 from hwgate.inside.boot import events
 from hwgate.inside.boot.comparison import measuring, probe, rounding, small_model, transformers_reference
-from hwgate.inside.boot.comparison.engine_process import Engines, Start
+from hwgate.inside.boot.comparison.engine_process import Engines, Ran, Start
 from hwgate.inside.boot.comparison.formats import checkpoint, schemes
 from hwgate.inside.boot.comparison.measuring import Answer
 from hwgate.inside.boot.comparison.plain_reference import PlainReference
-from hwgate.inside.boot.comparison.requests import ValueTraffic
+from hwgate.inside.boot.comparison.requests import NEW_TOKENS, ValueTraffic
 from hwgate.inside.boot.comparison.transformers_reference import TransformersReference
 from hwgate.system import progress
 from hwgate.verdict.values import Errors, first_departing
@@ -34,6 +35,10 @@ class Served:
     workers: list[dict[str, Any]]
     """What `Probe.hwgate_describe` said of each."""
     unknown_read: str | None
+    new_tokens: int
+
+
+Measure = Callable[[Served, dict[str, Any] | None], tuple[list[Errors], list[Errors]]]
 
 
 def compare(spec: BootSpec, work: Path, start: Start) -> None:
@@ -66,15 +71,18 @@ def _compare(spec: BootSpec, work: Path, start: Start) -> None:
     if ran.failed_on("q_scale") and checkpoint.drop_query_scales(engines.model):
         changes.append("the checkpoint has no scales for queries, which this backend refuses")
         ran = engines.run(spec, _serve)
+    traced = trace.read(work / "trace")
+    measure = functools.partial(_measure, reference, online)
+    if ran.value is None and any(event["kind"] == "request" for event in ran.events):
+        ran = _wrong_before_failing(spec, engines, measure) or ran
     ran.report()
     events.emit("changed", arguments={}, replaced=changes)
     if not (served := ran.value):
         return
-    traced = trace.read(work / "trace")
-    progress.report("running the reference")
-    measure = functools.partial(_measure, reference, online)
-    logits = [] if served.unknown_read else measure(served, None)[0]
-    layers, no_layer = _locate(spec, engines, measure) if first_departing(logits) else ([], None)
+    logits = measure(served, None)[0]
+    layers, no_layer = (
+        _locate(spec, engines, measure, served.new_tokens) if first_departing(logits) else ([], None)
+    )
     events.emit(
         "compared",
         reference=reference.name,
@@ -114,24 +122,36 @@ def _write_configuration(spec: BootSpec, folder: Path) -> tuple[dict[str, Any], 
     return config, changes
 
 
-def _serve(engine: Any, *, layers: bool = False) -> Served:
+def _wrong_before_failing(spec: BootSpec, engines: Engines, measure: Measure) -> Ran | None:
+    """The engine may fail on the token that it samples from NaN logits. A last token is never fed back."""
+    for count in (2, 1):
+        ran = engines.run(spec, functools.partial(_serve, new_tokens=count))
+        if ran.value:
+            return ran if first_departing(measure(ran.value, None)[0]) else None
+    return None
+
+
+def _serve(engine: Any, *, new_tokens: int = NEW_TOKENS, layers: bool = False) -> Served:
     workers = engine.collective_rpc("hwgate_describe")
     # Warm-up reads values that nothing uses.
     before = engine.collective_rpc("hwgate_unknown_reads")
     if layers:
         engine.collective_rpc("hwgate_watch_layers")
-    answers = ValueTraffic(engine).answers(workers[0]["block_size"])
+    answers = ValueTraffic(engine, new_tokens).answers(workers[0]["block_size"])
     if layers:
         engine.collective_rpc("hwgate_save_layers")
     after = engine.collective_rpc("hwgate_unknown_reads")
     places = (place for (first, _), (count, place) in zip(before, after, strict=True) if count > first)
-    return Served(answers, workers, next(places, None))
+    return Served(answers, workers, next(places, None), new_tokens)
 
 
 def _measure(
     reference: Reference, online: str | None, served: Served, seen: dict[str, Any] | None
 ) -> tuple[list[Errors], list[Errors]]:
     """The errors of the logits, and of the layers that were `seen`."""
+    if served.unknown_read:
+        return [], []
+    progress.report("running the reference")
     caches, kernels = (
         [each for worker in served.workers for each in worker[n]] for n in ("caches", "kernels")
     )
@@ -141,11 +161,13 @@ def _measure(
     return measuring.of_logits(served.answers, exact, rounded), layers
 
 
-def _locate(spec: BootSpec, engines: Engines, measure: Any) -> tuple[list[Errors], str | None]:
+def _locate(
+    spec: BootSpec, engines: Engines, measure: Measure, new_tokens: int
+) -> tuple[list[Errors], str | None]:
     """The layers' errors, or why there are none. Compiled code and graphs hide them, so this runs eagerly."""
     progress.report("looking for the first layer that departs")
     eager = replace(spec, arguments={**spec.arguments, "enforce_eager": True})
-    served = engines.run(eager, functools.partial(_serve, layers=True)).value
+    served = engines.run(eager, functools.partial(_serve, new_tokens=new_tokens, layers=True)).value
     if not served or served.unknown_read:
         return [], "no layer is named, since the model's values could not be had with --enforce-eager"
     files = sorted((engines.folder / probe.FOLDER).iterdir(), reverse=True)
