@@ -42,8 +42,12 @@ FORMATS = {
     "nvfp4": compressed("nvfp4-pack-quantized", NVFP4, NVFP4 | {"dynamic": "local"}),
     "mxfp4": compressed("mxfp4-pack-quantized", terms("float", 4, "group", group_size=32)),
     "gptq-8": gptq(bits=8),
-    "gptq-shuffled": gptq(desc_act=True),
-    "modelopt-cache": {"quant_method": "modelopt", "quant_algo": "FP8", "kv_cache_quant_algo": "FP8"},
+    "modelopt-cache": {
+        "quant_method": "modelopt",
+        "quant_algo": "FP8",
+        "kv_cache_quant_algo": "FP8",
+        "ignore": ["lm_head"],
+    },
 }
 
 
@@ -64,8 +68,20 @@ def check(hwgate, exhaustive, tmp_path):
 
 @pytest.mark.parametrize("name", FORMATS)
 def test_the_engine_reads_each_checkpoint_as_the_kit_meant_it(check, name):
-    result = check("--attention-backend", "TRITON_ATTN", quantization_config=FORMATS[name])
+    # The default kernels of these two have no reference.
+    marlin = ("--linear-backend", "marlin") * (name in ("fp8-weights", "w8"))
+    result = check("--attention-backend", "TRITON_ATTN", *marlin, quantization_config=FORMATS[name])
     assert result["verdict"] == "starts", result
+
+
+def test_gptq_with_shuffled_groups(check):
+    result = check(engine="0.24.0", quantization_config=gptq(desc_act=True))
+    assert result["verdict"] == "starts", result
+
+
+def test_a_layer_that_only_the_engine_quantizes_is_not_its_fault(check):
+    result = check(quantization_config={"quant_method": "modelopt", "quant_algo": "FP8"})
+    assert (result["verdict"], result["rule"]) == ("inconclusive", "values-checkpoint")
 
 
 def test_the_plain_path_is_the_reference_where_transformers_lacks_the_model(check):

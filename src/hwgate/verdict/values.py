@@ -19,6 +19,8 @@ WORST_MARGIN = 4.0
 """The largest of some hundred errors varies much more than their median."""
 BLIND = 1.0
 """Logits that are all zero have this error, so a tolerance that reaches it would pass anything."""
+LONGEST_NAME = 120
+"""A mangled kernel's runs to thousands of characters."""
 STILL_UNSEEN = "speed, and races between threads"
 Started = TypeVar("Started", Result, Boot)
 
@@ -131,7 +133,7 @@ def _doubt(compared: Mapping[str, Any], departs: bool) -> tuple[str, str] | None
     if gap := compared["emulator_gap"]:
         return "values-unknown", gap
     if place := compared["unknown_read"]:
-        if missing := compared["operators"]["uncomputed"]:
+        if missing := [each[:LONGEST_NAME] for each in compared["operators"]["uncomputed"]]:
             return "values-unknown", f"the logits are unknown: no implementation of {', '.join(missing[:5])}"
         return "values-unknown", f"the logits are unknown: the engine read an uncomputed value at {place}"
     if departs and (layers := compared["misquantized"]):

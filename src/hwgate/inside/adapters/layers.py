@@ -1,5 +1,6 @@
 """Reads from a built model which backend or kernel each of its layers holds."""
 
+import re
 from enum import Enum
 from typing import Any
 
@@ -24,15 +25,23 @@ def quantized_kernels(model: Any) -> list[str]:
 
 
 def quantized_projections(model: Any) -> dict[str, bool]:
-    """Whether each is quantized, by its name in a checkpoint from `layers.` on."""
+    """Whether each is quantized, by its `projection_key`."""
     fused = {"qkv_proj": ["q_proj", "k_proj", "v_proj"], "gate_up_proj": ["gate_proj", "up_proj"]}
     fused |= getattr(model, "packed_modules_mapping", {})
-    found: dict[str, bool] = {}
+    found: dict[str | None, bool] = {}
     for name, layer in model.named_modules():
-        owner, _, last = name[name.find("layers.") :].rpartition(".")
-        if _derives(method := _method(layer), "LinearMethodBase") and not TOWER.search(name):
-            found |= {f"{owner}.{part}": _quantizes(method) for part in fused.get(last, [last])}
-    return found
+        owner, dot, last = name.rpartition(".")
+        if (method := _method(layer)) and not hasattr(type(layer), "get_attn_backend"):
+            found |= {
+                projection_key(owner + dot + part): _quantizes(method) for part in fused.get(last, [last])
+            }
+    return {key: quantized for key, quantized in found.items() if key}
+
+
+def projection_key(name: str) -> str | None:
+    """The same for a language model's layer in the engine and in a checkpoint. All experts share one."""
+    found = re.search(r"layers\..*?\.experts\b|layers\..*|lm_head$", name)
+    return found[0] if found and not TOWER.search(name) else None
 
 
 def _quantizes(method: Any) -> bool:

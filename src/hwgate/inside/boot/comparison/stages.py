@@ -14,6 +14,7 @@ from hwgate.core import flags, parallel
 from hwgate.core.boot_spec import ONE_GPU, BootSpec
 from hwgate.emulator import trace
 from hwgate.errors import Inconclusive
+from hwgate.inside.adapters.layers import projection_key
 from hwgate.inside.boot import events
 from hwgate.inside.boot.comparison import measuring, probe, rounding, small_model, transformers_reference
 from hwgate.inside.boot.comparison.engine_process import Engines, Ran, Start
@@ -183,4 +184,4 @@ def _locate(
 def _misquantized(written: dict[str, bool], served: Served) -> list[str]:
     """The layers that the checkpoint quantizes and the engine does not, or the reverse."""
     built = {name: each for worker in served.workers for name, each in worker["quantized"].items()}
-    return [name for name, each in written.items() if built.get(name[name.find("layers.") :], each) != each]
+    return [name for name, each in written.items() if built.get(projection_key(name), each) != each]

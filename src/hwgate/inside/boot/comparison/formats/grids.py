@@ -32,6 +32,11 @@ class Grid:
     def largest(self) -> float:
         return {"e4m3": 448.0, "e5m2": 57344.0, "e2m1": 6.0}.get(self.element, 2.0 ** (self.bits - 1) - 1)
 
+    @property
+    def static_range(self) -> float:
+        """Integers lose precision over a wide range, so theirs clips the rare outlier."""
+        return 12.0 if self.element == "int" else STATIC_RANGE
+
     def nearest(self, scaled: Tensor) -> Tensor:
         scaled = scaled.clamp(-self.largest, self.largest)
         if self.element in _FLOAT8:
@@ -46,10 +51,10 @@ class Grid:
         groups = values.unflatten(-1, (-1, values.shape[-1] if whole else self.group))
         low, high = groups.aminmax(dim=-1, keepdim=True)
         if self.static and not self.group:
-            low, high = torch.tensor(-STATIC_RANGE), torch.tensor(STATIC_RANGE)
+            low, high = torch.tensor(-self.static_range), torch.tensor(self.static_range)
         if not self.symmetric:
             step = ((high - low) / (2**self.bits - 1)).clamp(min=1e-12)
-            return (((groups - low) / step).round() * step + low).flatten(-2)
+            return (((groups.clamp(low, high) - low) / step).round() * step + low).flatten(-2)
         step = (torch.maximum(high, -low) / self.largest).clamp(min=1e-12)
         step = step.log2().ceil().exp2() if self.power_of_two else step
         return (self.nearest(groups / step) * step).flatten(-2)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from hwgate.inside.boot.comparison.formats.grids import FP8, STATIC_RANGE, e2m1_places
+from hwgate.inside.boot.comparison.formats.grids import FP8, e2m1_places
 from hwgate.inside.boot.comparison.formats.quantizing import Quantized
 from hwgate.inside.boot.comparison.formats.schemes import Scheme
 
@@ -33,7 +33,9 @@ def _float8(values: Tensor) -> Tensor:
 def _input_scale(scheme: Scheme, name: str = "input_scale") -> Tensors:
     if not (grid := scheme.activations) or not grid.static:
         return {}
-    return {name: torch.tensor(STATIC_RANGE / grid.largest / (FP8.largest if grid.element == "e2m1" else 1))}
+    return {
+        name: torch.tensor(grid.static_range / grid.largest / (FP8.largest if grid.element == "e2m1" else 1))
+    }
 
 
 def _fp8(layer: Quantized, scheme: Scheme) -> Tensors:
