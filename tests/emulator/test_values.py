@@ -13,6 +13,7 @@ EXPECTED = {
     "seeds": [True, False, False, True, True],
     "steers": [[3, 7], 1.5, [True, True, False, False], [True, True, 0]],
     "parts_of_a_cache": [2 * 4096 * 3, True, False],
+    "freed_memory": True,
     "stale_values": [[0] * 4, [], [0] * 4],
     "kernel_errors": ["kernel_errors"],
     "guessed_index": [0, 0],
@@ -20,7 +21,8 @@ EXPECTED = {
 
 
 def test_values(emulator):
-    results, trace = emulator.results("sm86", emulator.python, emulator.programs / "value_steps.py")
+    program = emulator.programs / "value_steps.py"
+    results, trace = emulator.results("sm86", emulator.python, program, touch_budget=256 << 20)
     assert "device-side assert triggered" in results.pop("bad_index")
     assert results == EXPECTED
     assert (trace.fatal.name, trace.fatal.code) == ("aten::index", 710)

@@ -202,6 +202,11 @@ def parts_of_a_cache():
     return [cache[blocks].sum().item(), is_known(cache[blocks]), is_known(cache.max())]
 
 
+def freed_memory():
+    """The test's budget holds one of these at a time, and each is too large for the last one's block."""
+    return all(is_known(torch.arange(size << 20, device="cuda", dtype=torch.int32)) for size in range(20, 28))
+
+
 def stale_values():
     """Results land in blocks that held other data, and must not read as that data."""
     logits, results = unknown(4, 1 << 17), []
@@ -230,5 +235,5 @@ def bad_index():
 
 run(
     *(departures, random_views, only_outputs_become_unknown, reads_are_counted, graph_replays, seeds, steers),
-    *(parts_of_a_cache, stale_values, kernel_errors, guessed_index, bad_index),
+    *(parts_of_a_cache, freed_memory, stale_values, kernel_errors, guessed_index, bad_index),
 )

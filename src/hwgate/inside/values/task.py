@@ -64,7 +64,7 @@ def views(value: Any) -> list[View]:
 def affordable(copied: Collection[View]) -> bool:
     if device.computes_everything():
         size = sum(view.size for view in copied)
-        return size <= MOST_BYTES and (size < 1 << 20 or device.library().hwgate_budget_allows(size))
+        return size <= MOST_BYTES and (size < 1 << 20 or _has_room(size))
     floats = sum(view.elements for view in copied if view.dtype.is_floating_point)
     most = STEERING_LISTS if all(map(_is_list, copied)) else STEERING_INTEGERS
     return floats <= STEERING_FLOATS and sum(view.elements for view in copied) <= most
@@ -73,6 +73,23 @@ def affordable(copied: Collection[View]) -> bool:
 def _is_list(view: View) -> bool:
     """Flat bytes are a cache or packed weights."""
     return len(view.shape) <= 1 and view.dtype in (torch.int32, torch.int64, torch.bool)
+
+
+def _has_room(size: int) -> bool:
+    allows = device.library().hwgate_budget_allows
+    if not allows(size) and not torch.cuda.is_current_stream_capturing():
+        _clear_free_blocks()
+    return bool(allows(size))
+
+
+def _clear_free_blocks() -> None:
+    """Torch keeps freed memory, with contents that count against the budget. Graphs still use theirs."""
+    for segment in torch.cuda.memory_snapshot():
+        start = segment["address"]
+        for block in segment["blocks"]:
+            if block["state"] == "inactive" and not any(segment["segment_pool_id"]):
+                View(start, torch.uint8, (block["size"],), None).fill(0, True, segment["stream"])
+            start += block["size"]
 
 
 def fetched(value: Any, knowledge: Knowledge) -> Any:
