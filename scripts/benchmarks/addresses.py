@@ -1,4 +1,4 @@
-"""What following values and addresses adds to a warm `check`, beside a commit of the kit that followed none."""
+"""What values and addresses add to a warm `check`, beside a commit of the kit that followed neither."""
 
 import argparse
 import json

@@ -204,6 +204,7 @@ def parts_of_a_cache():
 
 def freed_memory():
     """The test's budget holds one of these at a time, and each is too large for the last one's block."""
+    torch.cuda.empty_cache()
     return all(is_known(torch.arange(size << 20, device="cuda", dtype=torch.int32)) for size in range(20, 28))
 
 
