@@ -108,3 +108,12 @@ def merge_attn_states(
     store(output, merged if output_scale is None else merged / scalar(output_scale))
     if output_lse is not None:
         output_lse[:, : len(output)] = torch.cat([total, suffix_lse[:, both : len(output)]], 1)
+
+
+@reference(
+    "_vllm_fa3_C::get_scheduler_metadata",
+    "_flashmla_extension_C::get_mla_decoding_metadata_dense_fp8",
+    "deep_gemm.get_paged_mqa_logits_metadata",
+)
+def schedule() -> None:
+    """A schedule only divides the work among thread blocks. It stays unknown, and no reference reads it."""

@@ -1,5 +1,7 @@
 """Sorting tokens by expert, and adding up what the experts return."""
 
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor
 
@@ -28,6 +30,16 @@ def _align(
     blocks.fill_(-1)
     blocks[: int(sizes.sum())] = torch.arange(len(sizes)).repeat_interleave(sizes)
     total.fill_(int(sizes.sum()) * block_size)
+
+
+def rows_by_expert(
+    sorted_ids: Tensor, expert_ids: Tensor, total: Tensor, block_size: int, rows: int
+) -> Iterator[tuple[int, Tensor]]:
+    """Reads what `moe_align_block_size` wrote, in which a number from `rows` on is padding."""
+    members = sorted_ids[: int(total)].long()
+    owners = expert_ids.repeat_interleave(block_size)[: len(members)].masked_fill(members >= rows, -1)
+    for expert in owners[owners >= 0].unique().tolist():
+        yield expert, members[owners == expert]
 
 
 @reference("_moe_C::moe_align_block_size", outputs=(*ALIGNED, "scatter_idx"))

@@ -192,8 +192,3 @@ def _descaled(heads: Tensor, descale: Tensor | None, sequence: int) -> Tensor:
     if descale is None:
         return heads.float()
     return heads.float() * descale[sequence].repeat_interleave(heads.shape[1] // descale.shape[1])[:, None]
-
-
-@reference("_vllm_fa3_C::get_scheduler_metadata")
-def get_scheduler_metadata() -> None:
-    """The plan only divides the work among thread blocks. It stays unknown, and no reference reads it."""

@@ -41,11 +41,6 @@ def dense_decode(
     return out, lse.transpose(1, 2)
 
 
-@reference("_flashmla_extension_C::get_mla_decoding_metadata_dense_fp8")
-def get_decoding_metadata() -> None:
-    """The plan only divides the work among thread blocks. It stays unknown, and no reference reads it."""
-
-
 def _chosen(indices: Tensor, length: Tensor | None, tokens: int) -> Tensor:
     indices = indices.flatten()[:length].long()
     return indices[(indices >= 0) & (indices < tokens)]

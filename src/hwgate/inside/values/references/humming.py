@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn.functional import silu
 
 from hwgate.inside.values.references.activations import gated
+from hwgate.inside.values.references.experts import rows_by_expert
 from hwgate.inside.values.references.formats import WeightType, blocks_scaled, packed, unpacked
 from hwgate.inside.values.references.marlin import by_column, swapped, unless_empty
 from hwgate.inside.values.references.registry import reference, refuse
@@ -124,13 +125,8 @@ def humming_gemm(
         return out.copy_(product(inputs, *parts))
     if tuning_config is None:
         raise NotImplementedError("experts with no tuning, which has the size of a block")
-    members = sorted_ids[: int(num_tokens_padded)].long()
-    owners = expert_ids.repeat_interleave(_block_size(tuning_config, valid_shape_m or len(out)))[
-        : len(members)
-    ]
-    owners = owners.masked_fill(members >= len(inputs) * top_k, -1)
-    for expert in owners[owners >= 0].unique():
-        rows = members[owners == expert]
+    size = _block_size(tuning_config, valid_shape_m or len(out))
+    for expert, rows in rows_by_expert(sorted_ids, expert_ids, num_tokens_padded, size, len(inputs) * top_k):
         out[rows] = product(
             inputs[rows // top_k], *(None if part is None else part[expert] for part in parts)
         )

@@ -100,11 +100,6 @@ def paged_mqa_logits(
     return out
 
 
-@reference("deep_gemm.get_paged_mqa_logits_metadata")
-def get_paged_mqa_logits_metadata() -> None:
-    """The plan only divides the work among thread blocks. It stays unknown, and no reference reads it."""
-
-
 def _row_lengths(lengths: Tensor, steps: int) -> Tensor:
     """One length for a sequence is that of its last speculative step."""
     each = lengths if lengths.dim() == 2 else lengths[:, None] - torch.arange(steps - 1, -1, -1)

@@ -7,6 +7,7 @@ a mistake there gives wrong values here too.
 import torch
 from torch import Tensor
 
+from hwgate.inside.values.references.experts import rows_by_expert
 from hwgate.inside.values.references.formats import FP8, WeightType, from_e8m0, packed, unpacked
 from hwgate.inside.values.references.packed_matmuls import awq_columns, gptq_rows
 from hwgate.inside.values.references.registry import reference, refuse
@@ -158,10 +159,8 @@ def moe_wna16_marlin_gemm(
     refuse(activations_of_8_bits=a_scales, float_zero_points=is_zp_float)
     out = torch.zeros(size_m * top_k, size_n, dtype=a.dtype) if c_or_none is None else c_or_none
     optional = (global_scale, b_zeros_or_none, b_bias_or_none, g_idx_or_none, perm_or_none)
-    members = sorted_token_ids[: int(num_tokens_past_padded)].long()
-    owners = expert_ids.repeat_interleave(moe_block_size)[: len(members)].masked_fill(members >= len(out), -1)
-    for expert in owners[owners >= 0].unique():
-        rows = members[owners == expert]
+    aligned = (sorted_token_ids, expert_ids, num_tokens_past_padded)
+    for expert, rows in rows_by_expert(*aligned, moe_block_size, size_m * top_k):
         its = (None if given is None else given[expert] for given in map(unless_empty, optional))
         words = b_q_weight[expert]
         values = _product(a[rows // top_k], WeightType.of(b_type_id), size_n, words, b_scales[expert], *its)
