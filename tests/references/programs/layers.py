@@ -80,3 +80,11 @@ def test_repetition_penalties():
     ops.apply_repetition_penalties_cuda(moved := logits.cuda(), *gpu(*masks, penalties))
     ops.apply_repetition_penalties_torch(logits, *masks, penalties)
     assert_near(moved, logits, 1e-6)
+
+
+@pytest.mark.parametrize("rows", [3, 4])
+def test_hadamard_transform(rows):
+    values, matrix = random(rows, 64), torch.ones(1, 1)
+    for _ in range(6):
+        matrix = torch.kron(torch.tensor([[1.0, 1], [1, -1]]), matrix)
+    assert_near(ops.hadacore_transform(values.cuda(), inplace=True), values.float() @ matrix / 8)

@@ -224,3 +224,13 @@ def test_nvfp4():
     assert_near(dequantize_to_dtype(b.cpu(), b_scales.cpu(), 1 / scale, torch.float32), right)
     out = ops.cutlass_scaled_fp4_mm(a, b, a_scales, b_scales, (scale**-2).cuda(), torch.bfloat16)
     assert_near(out, left @ right.T)
+
+
+@on(86)
+@pytest.mark.skipif(not hasattr(ops, "allspark_w8a16_gemm"), reason="this release has no AllSpark")
+def test_allspark():
+    values = random(3, 256)
+    meant, codes, scales, _ = quant_utils.quantize_weights(random(256, 128), scalar_types.uint8b128, -1)
+    repacked = ops.allspark_repack_weight(*gpu(codes.to(torch.uint8), scales))
+    out = ops.allspark_w8a16_gemm(values.cuda(), *repacked, 128, -1, 82, 86, 1024, False, True)
+    assert_near(out, values.float() @ meant.float())

@@ -12,10 +12,10 @@ from hwgate.inside.values.task import Method
 def wanted(name: str, schema: Any) -> bool:
     """Not what is written in Python or calls NCCL: the work beneath it is followed instead."""
     space, _, operator = name.partition("::")
-    if f"{space}/{operator}/CUDA" in torch.library._impls:
-        return False
     if references.find(schema.name):
         return True
+    if f"{space}/{operator}/CUDA" in torch.library._impls:
+        return False
     of_engine = space.startswith("_") and not space.startswith("_c10d")
     writes = schemas.mutable(schema) or schemas.returns_tensors(schema)
     return bool(of_engine and writes and torch._C._dispatch_has_kernel_for_dispatch_key(name, "CUDA"))

@@ -4,8 +4,8 @@ Repacking leaves the weights as they are. Scales, zero points and biases are rea
 which are Marlin's.
 """
 
-import json
 import re
+import sys
 from typing import Any
 
 import torch
@@ -24,19 +24,19 @@ INTEGERS = {"uint4": WeightType(4, False, 8), "uint8": WeightType(8, False, 128)
 SILU_TIMES_UP = re.compile(r"\(__fdividef\(a, 1\.f \+ \[\]\(float x\) \{.*ex2\.approx.*\}\(-a\)\)\) \* b")
 
 
-@reference("humming.pack_weight", outputs=("outputs",))
+@reference("humming.pack_weight", "humming::pack_weight", outputs=("outputs",))
 def pack_weight(inputs: Tensor, num_bits: int, outputs: Tensor | None = None) -> Tensor:
     refuse(this_width=num_bits not in (4, 8))
     words = packed((inputs & (1 << num_bits) - 1).to(torch.uint8), num_bits).view(torch.int32)
     return words if outputs is None else outputs.copy_(words)
 
 
-@reference("humming.unpack_weight", outputs=("outputs",))
+@reference("humming.unpack_weight", "humming::unpack_weight", outputs=("outputs",))
 def unpack_weight(inputs: Tensor, num_bits: int, outputs: Tensor | None = None) -> Tensor:
     return unpacked(inputs, num_bits) if outputs is None else outputs.copy_(unpacked(inputs, num_bits))
 
 
-@reference("humming.repack_weight", outputs=("outputs",))
+@reference("humming.repack_weight", "humming::repack_weight", outputs=("outputs",))
 def repack_weight(inputs: Tensor, is_weight_packed: bool, outputs: Tensor | None = None) -> Tensor:
     refuse(unpacked_weights=not is_weight_packed)
     return inputs if outputs is None else outputs.copy_(inputs.view(outputs.shape))
@@ -63,17 +63,17 @@ def process_input(
     return values.to(inputs.dtype) if outputs is None else outputs.copy_(values.view(outputs.shape))
 
 
-def _weights(layer: dict[str, Any], words: Tensor, scales: Tensor, zeros: Tensor | None) -> Tensor:
+def _weights(kernel: Any, words: Tensor, scales: Tensor, zeros: Tensor | None) -> Tensor:
     """As [k, n]."""
-    if not (kind := (FLOATS | INTEGERS).get(layer["b_dtype"])):
-        raise NotImplementedError(f"weights of type {layer['b_dtype']}")
+    if not (kind := (FLOATS | INTEGERS).get(str(kernel.b_dtype))):
+        raise NotImplementedError(f"weights of type {kernel.b_dtype}")
     refuse(exponent_scales=scales.dtype in (torch.uint8, torch.float8_e8m0fnu))
-    weights = kind.decode(unpacked(words, kind.bits).view(layer["shape_n"], -1).T)
-    rows = layer["weight_scale_group_size"] or len(weights)
+    weights = kind.decode(unpacked(words, kind.bits).view(kernel.shape_n, -1).T)
+    rows = kernel.weight_scale_group_size or len(weights)
     if zeros is not None:
-        refuse(float_zero_points=layer["is_fp_zero_point"])
+        refuse(float_zero_points=kernel.is_fp_zero_point)
         weights += kind.bias - swapped(unpacked(zeros, kind.bits).float(), 8, 8).repeat_interleave(rows, 0)
-    match layer["weight_scale_type"]:
+    match kernel.weight_scale_type.value:
         case "tensor":
             return weights * scales.flatten()[0]
         case "channel":
@@ -81,27 +81,27 @@ def _weights(layer: dict[str, Any], words: Tensor, scales: Tensor, zeros: Tensor
         case "group":
             return blocks_scaled(weights, swapped(scales.float(), 8, 8), rows, 1)
         case _:
-            return blocks_scaled(weights, scales, rows, layer["weight_scale_group_size_n"])
+            return blocks_scaled(weights, scales, rows, kernel.weight_scale_group_size_n)
 
 
-def _block_size(tuning_config: str, rows: int) -> int:
-    tuning = json.loads(tuning_config)
-    if isinstance(tuning, list):
-        tuning = next(config for least, most, config in tuning if least < rows <= most)
-    return int(tuning["block_shape"][0])
+def _kernel(configs: Tensor, rows: int) -> Any:
+    """Humming's description of the kernel that it launches. `configs` has one for each range of rows."""
+    built = sys.modules["humming.kernel.humming"].HummingKernel._id2kernel
+    return next(
+        built[kernel] for least, most, kernel, _ in configs.view(-1, 4).tolist() if least < rows <= most
+    )
 
 
-@reference("humming.humming_gemm", updates=("outputs",))
-def humming_gemm(
-    layer_config: str,
-    inputs: Tensor,
-    weight: Tensor,
-    weight_scale: Tensor,
-    weight_scale_2: Tensor | None,
-    tuning_config: str | None,
-    zero_point: Tensor | None,
+@reference("humming::launch_kernel", updates=("c",))
+def launch_kernel(
+    configs: Tensor,
+    a: Tensor,
+    b: Tensor,
+    bs: Tensor,
+    bs2: Tensor | None,
+    bzp: Tensor | None,
     bias: Tensor | None,
-    outputs: Tensor | None,
+    c: Tensor | None,
     sorted_ids: Tensor | None,
     expert_ids: Tensor,
     num_tokens_padded: Tensor,
@@ -109,25 +109,23 @@ def humming_gemm(
     top_k: int,
     valid_shape_m: int,
 ) -> Tensor:
-    refuse(quantised_activations=inputs.element_size() != 2, grouped_layout=expert_layout)
-    layer = json.loads(layer_config)
-    width = layer["shape_n"] - layer["pad_shape_n"]
-    parts = [unless_empty(part) for part in (weight, weight_scale, zero_point, weight_scale_2, bias)]
+    refuse(quantised_activations=a.element_size() != 2, grouped_layout=expert_layout)
+    height = len(a) * (1 if sorted_ids is None else top_k)
+    kernel = _kernel(configs, valid_shape_m or height)
+    width = kernel.shape_n - kernel.pad_shape_n
+    parts = [unless_empty(part) for part in (b, bs, bzp, bs2, bias)]
 
     def product(rows: Tensor, words: Tensor, scales: Tensor, zeros: Any, second: Any, shift: Any) -> Tensor:
-        values = rows.float() @ _weights(layer, words, scales, zeros)[: rows.shape[1]]
+        values = rows.float() @ _weights(kernel, words, scales, zeros)[: rows.shape[1]]
         if second is not None:
             values *= by_column(second) if second.numel() > 1 else second
-        return (values if shift is None else values + by_column(shift))[:, :width].to(inputs.dtype)
+        return (values if shift is None else values + by_column(shift))[:, :width].to(a.dtype)
 
-    out = torch.zeros(len(inputs) * top_k, width, dtype=inputs.dtype) if outputs is None else outputs
+    out = torch.zeros(height, width, dtype=a.dtype) if c is None else c
     if sorted_ids is None:
-        return out.copy_(product(inputs, *parts))
-    if tuning_config is None:
-        raise NotImplementedError("experts with no tuning, which has the size of a block")
-    size = _block_size(tuning_config, valid_shape_m or len(out))
-    for expert, rows in rows_by_expert(sorted_ids, expert_ids, num_tokens_padded, size, len(inputs) * top_k):
-        out[rows] = product(
-            inputs[rows // top_k], *(None if part is None else part[expert] for part in parts)
-        )
+        return out.copy_(product(a, *parts))
+    for expert, rows in rows_by_expert(
+        sorted_ids, expert_ids, num_tokens_padded, kernel.block_shape[0], height
+    ):
+        out[rows] = product(a[rows // top_k], *(None if part is None else part[expert] for part in parts))
     return out

@@ -151,7 +151,7 @@ def _deep_gemm(module: ModuleType) -> None:
         blackwell = torch.cuda.get_device_capability()[0] >= 10
         return {**options, "exponents": blackwell and not options.get("disable_ue8m0_cast")}
 
-    for function, like in {
+    signatures: dict[str, Callable[..., None]] = {
         "fp8_gemm_nt": lambda a, b, d, c=None, **options: None,
         "m_grouped_fp8_gemm_nt_contiguous": lambda a, b, d, grouped_layout, **options: None,
         "transform_sf_into_required_layout": lambda sf, mn, k, recipe, **options: None,
@@ -160,7 +160,8 @@ def _deep_gemm(module: ModuleType) -> None:
             None
         ),
         "get_paged_mqa_logits_metadata": lambda *given, **options: None,
-    }.items():
+    }
+    for function, like in signatures.items():
         wrap(module, function, f"deep_gemm.{function}", casts, like)
 
 
@@ -169,7 +170,7 @@ def _flash_attention(module: ModuleType) -> None:
 
 
 def _humming(module: ModuleType) -> None:
-    for function in ("pack_weight", "unpack_weight", "repack_weight", "process_input", "humming_gemm"):
-        # Older releases make torch operators of these, which have no signature to bind.
+    for function in ("pack_weight", "unpack_weight", "repack_weight", "process_input"):
+        # Older releases make torch operators of these, which the dispatcher sees.
         if inspect.isfunction(getattr(module, function, None)):
             wrap(module, function, f"humming.{function}")

@@ -1,6 +1,6 @@
-"""Products with weights that are packed into 32-bit words: AWQ's, ExLlama's for GPTQ, and Machete's.
+"""Products with weights that are packed integers: AWQ's, ExLlama's, Machete's and AllSpark's.
 
-ExLlama and Machete first rearrange their weights, and only their own kernels read the result. Here the
+The last three first rearrange their weights, and only their own kernels read the result. Here the
 rearranging leaves the weights as they are.
 """
 
@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from hwgate.inside.values.references.formats import WeightType, unpacked
-from hwgate.inside.values.references.registry import reference
+from hwgate.inside.values.references.registry import reference, refuse
 
 
 def gptq_rows(words: Tensor, bits: int) -> Tensor:
@@ -88,3 +88,18 @@ def machete_mm(
     if token_scales is not None:
         values *= token_scales.view(-1, 1)
     return values.to(out_type or A.dtype)
+
+
+@reference("_C::rearrange_kn_weight_as_n32k16_order", outputs=("b_qweight_reorder", "b_scales_reorder"))
+def allspark_repack(
+    b_qweight: Tensor, b_scales: Tensor, has_zp: bool, b_qweight_reorder: Tensor, b_scales_reorder: Tensor
+) -> None:
+    refuse(zero_points=has_zp)
+    b_qweight_reorder[: b_qweight.shape[1]] = b_qweight.T
+    b_scales_reorder[:, : b_scales.numel()] = b_scales
+
+
+@reference("_C::allspark_w8a16_gemm")
+def allspark_gemm(a: Tensor, b_qweight: Tensor, b_scales: Tensor, n: int, has_zp: bool) -> Tensor:
+    refuse(zero_points=has_zp)
+    return (a.float() @ (b_qweight[:n].float() - 128).T * b_scales[:, :n]).to(a.dtype)

@@ -1,5 +1,6 @@
-"""Rotary position embeddings."""
+"""Rotations: position embeddings, and the Hadamard transform that evens out values for a quantiser."""
 
+import torch
 from torch import Tensor
 
 from hwgate.inside.values.references.norms import normalised
@@ -73,3 +74,14 @@ def fused_qk_norm_rope(
         values = normalised(part, weight, eps)
         rotate(values, angles, is_neox)
         part.copy_(values)
+
+
+@reference("_C::hadacore_transform", updates=("x",))
+def hadacore_transform(x: Tensor, inplace: bool) -> Tensor:
+    values, size = x.float(), x.shape[-1]
+    for level in range(size.bit_length() - 1):
+        first, second = values.reshape(-1, 2, 1 << level).unbind(1)
+        values = torch.stack([first + second, first - second], 1)
+    values = (values.view(x.shape) / size**0.5).to(x.dtype)
+    # Any other number of elements is padded, and the operator then works in that copy.
+    return x.copy_(values) if inplace and x.numel() % 256 == 0 else values
