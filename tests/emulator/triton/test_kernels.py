@@ -32,7 +32,7 @@ def run(request, emulator_for):
     )
 
 
-@pytest.mark.parametrize("case", cases("operations") + cases("knowledge"))
+@pytest.mark.parametrize("case", cases("arithmetic") + cases("operations") + cases("knowledge"))
 def test_case(run, case):
     assert run.outcomes[case] == "ok", run.errors
 
@@ -47,6 +47,7 @@ OVERFLOW = (
     [
         ("padded_grid", 700, OVERFLOW.format("logits")),
         ("long_loop", 700, OVERFLOW.format("cache")),
+        ("middle_block", 700, OVERFLOW.format("cache")),
         ("null_entry", 700, "address 0 from `the pointer made at"),
         ("asserts", 710, "too many"),
     ],
@@ -76,6 +77,6 @@ def test_what_did_not_run_says_why(run):
 
 
 def test_the_trace_says_how_each_kernel_ran(run):
-    assert set(run.named("sampled")) == {"doubles", "padded_grid", "long_loop"}
+    assert set(run.named("sampled")) == {"doubles", "padded_grid", "long_loop", "middle_block"}
     assert {"doubles", "product"} <= set(run.named("executed"))
     assert any(name.startswith("triton_") for name in run.named("executed"))

@@ -41,6 +41,20 @@ def case_long_loop():
 
 
 @triton.jit
+def middle_block(out, cache, table):
+    for step in range(4):
+        block = tl.load(table + tl.program_id(0) * 4 + step)
+        values = tl.load(cache + block * WIDTH + tl.arange(0, 128))  # middle_block
+        tl.store(out + tl.arange(0, 128), values)
+
+
+def case_middle_block():
+    table = torch.zeros(100, 4, dtype=torch.int32)
+    table[37, 2] = 32_768
+    middle_block[(100,)](large(1), large(32_769), table.cuda())
+
+
+@triton.jit
 def null_entry(table):
     tl.store(tl.load(table).to(tl.pointer_type(tl.int32)), 1)  # null_entry
 

@@ -8,6 +8,7 @@ import os
 import sys
 import traceback
 
+import arithmetic
 import faults
 import knowledge
 import operations
@@ -39,5 +40,5 @@ for case in cases(faults):
         run(case)
         os._exit(0)
     os.wait()
-for case in cases(operations) + cases(knowledge):
+for case in cases(arithmetic) + cases(operations) + cases(knowledge):
     run(case)

@@ -27,6 +27,28 @@ static bool load_row(struct tile *out, size_t first, size_t count, uint64_t addr
   return all_known;
 }
 
+/* A transposed tile has its columns side by side in memory. Gives false unless it is one, and wholly known. */
+static bool load_columns(struct tile *out, size_t columns, const uint64_t *addresses, const uint32_t *live,
+                         unsigned size, char *room) {
+  size_t rows = out->count / columns;
+  if (rows < GROUP || size > 4 || addresses[columns] != addresses[0] + size) return false;
+  uint64_t broken = 0;
+  for (size_t i = columns; i < out->count; i++)
+    broken |= (addresses[i] ^ (addresses[i - columns] + size)) | (live[i] ^ live[i - columns]);
+  if (broken) return false;
+  for (size_t column = 0; column < columns; column++)
+    if (!live[column]) memset(room + column * rows * size, 0, rows * size);
+    else if (!memory_load(room + column * rows * size, addresses[column], rows * size)) return false;
+  uint32_t *restrict lanes = out->lanes;
+#define TRANSPOSE(T)                    \
+  for (size_t row = 0; row < rows; row++) \
+    for (size_t column = 0; column < columns; column++) *lanes++ = ((const T *)room)[column * rows + row]
+  if (size == 1) TRANSPOSE(uint8_t);
+  else if (size == 2) TRANSPOSE(uint16_t);
+  else TRANSPOSE(uint32_t);
+  return true;
+}
+
 static bool plainly_known(const struct step *step, const uint32_t *live) {
   return step->in[0]->state == KNOWN && step->in[1]->state == KNOWN && live == step->in[1]->lanes;
 }
@@ -54,6 +76,9 @@ void step_load(struct run *run, const struct step *step) {
   struct tile *out = step->out;
   const uint64_t *addresses = step->in[0]->lanes;
   unsigned size = step->data[0];
+  out->state = KNOWN;
+  if (plainly_known(step, live) && load_columns(out, *NEXT_LIST(step->data + 1), addresses, live, size, run->scratch[2]))
+    return;
   bool known = true;
   memset(out->doubts, 0, out->count);
   for (size_t at = 0, length; at < out->count; at += length) {
@@ -63,8 +88,7 @@ void step_load(struct run *run, const struct step *step) {
     else known &= lines_gather(out, at, length = length ?: MIN(GROUP, out->count - at), addresses, live, size);
   }
   if (!plainly_known(step, live)) doubt_unread(run, step, live), known = false;
-  if (known) out->state = KNOWN;
-  else tile_settle(out);
+  if (!known) tile_settle(out);
 }
 
 static bool doubted(const struct run *run, const struct step *step) {

@@ -69,7 +69,7 @@ void step_for(struct run *run, const struct step *step) {
   if (start < end && stride <= 0 && !run->blind) run->ending = STUCK;
   uint64_t rounds = start < end && stride > 0 ? ((uint64_t)end - start - 1) / stride + 1 : 0;
   for (uint64_t round = 0; round < rounds && may_go_on(run); round++) {
-    if (run->sampling && round == (*irregular ? SAMPLED_ROUNDS : 1) && round < rounds - 1) {
+    if (run->sampling && run->fuel <= run->hurry && round >= (*irregular ? SAMPLED_ROUNDS : 1) && round < rounds - 1) {
       skip_rounds(run, pairs, rounds - 1 - round);
       doubt_tiles(run, irregular);
       round = rounds - 1;

@@ -2,7 +2,9 @@
 #include "triton.h"
 
 /* In the units of `cost`. */
-enum { BLIND_FUEL = 20 << 20, SAMPLE_FUEL = 32 << 20, SCOUTS = 8 };
+enum { BLIND_FUEL = 20 << 20, SAMPLE_FUEL = 32 << 20, SPARE_FUEL = 4 << 20 };
+/* How far along an axis a sample looks for a busy program, if both ends are idle. */
+enum { SCOUTS = 8 };
 
 /* All programs share one arena: the tiles, their doubts, and the scratch space. Nothing in it outlives a launch. */
 static bool lay_out(struct run *run) {
@@ -67,7 +69,9 @@ static bool sample_at(struct run *run, int axis, uint32_t id) {
   /* A program that runs too long ends, and the sample goes on. */
   if (run->ending != FAULTED) run->ending = RUNNING;
   run->fuel = SAMPLE_FUEL;
-  return run_program(run);
+  bool busy = run_program(run);
+  run->hurry = MIN(SAMPLE_FUEL, run->hurry + SAMPLE_FUEL - run->fuel + 1);
+  return busy;
 }
 
 /* Takes both ends of an axis. Grids are often padded with programs that return at once, and the largest offsets
@@ -87,12 +91,35 @@ static bool sample_axis(struct run *run, int axis) {
   return found;
 }
 
+/* Where addresses come from tables, the largest may be anywhere. A stride that is a large prime visits each
+ * program once, in a scattered order. */
+static void sample_anywhere(struct run *run) {
+  uint64_t count = (uint64_t)run->grid[0] * run->grid[1] * run->grid[2], at = 0;
+  for (uint64_t left = count - 1; left && run->hurry < SAMPLE_FUEL && run->ending != FAULTED; left--) {
+    at = (at + 2654435761u) % count;
+    run->id[2] = at / run->grid[0] / run->grid[1], run->id[1] = at / run->grid[0] % run->grid[1];
+    sample_at(run, 0, at % run->grid[0]);
+  }
+}
+
+static bool reads_tables(const struct program *program) {
+  for (const struct step *step = program->steps; step < program->steps + program->step_count; step++)
+    if (step->act == step_load && step->flags & FETCHED) return true;
+  return false;
+}
+
 static void run_sample(struct run *run) {
+  /* A model's layers repeat one launch, so only the first of a kind gets more than the ends. */
+  uint32_t *last = run->program->last_sampled;
+  bool thorough = memcmp(last, run->grid, sizeof run->grid) && reads_tables(run->program);
+  memcpy(last, run->grid, sizeof run->grid);
+  run->hurry = SAMPLE_FUEL - thorough * SPARE_FUEL;
   /* First, since a program may load what a skipped store would have put there. */
   origins_doubt_written(run);
   run->sampling = true, run->ending = RUNNING, run->fuel = INT64_MAX;
   steps_run(run, run->program->steps, run->program->setup);
   sample_axis(run, 2);
+  sample_anywhere(run);
 }
 
 void grid_run(struct program *program, struct origin *origins, dim3 grid) {

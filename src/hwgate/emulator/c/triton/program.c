@@ -55,7 +55,7 @@ static const char *unpack(struct program *program, const struct header *header) 
       texts + header->name, texts + header->failure, host_new((header->tiles + 1) * sizeof(struct tile)),
       host_new((header->steps + 1) * sizeof(struct step)), host_new((header->origins + 1) * sizeof(struct origin)),
       &tiles->line, header->tiles, header->steps, header->origins, header->arguments, header->setup, header->widest,
-      header->allowance, (size_t)header->arena_lines * 64, NULL};
+      header->allowance, (size_t)header->arena_lines * 64, NULL, {0}};
   for (int32_t i = 0; i < header->tiles; i++)
     program->tiles[i] = (struct tile){.count = tiles[i].count, .width = tiles[i].width};
   for (int32_t i = 0; i < header->origins; i++)

@@ -61,6 +61,7 @@ struct program {
   uint32_t widest, allowance;
   size_t arena_size;
   char *arena;
+  uint32_t last_sampled[3]; /* the grid */
 };
 
 enum ending { RUNNING, FAULTED, TIRED, STUCK };
@@ -73,6 +74,7 @@ struct run {
   bool busy;      /* this program reached a store, or may have */
   int64_t fuel;   /* in the units of `cost`: about one lane of one addition */
   int64_t blind_fuel;
+  int64_t hurry; /* a sample shortens its loops once the fuel is below this */
   enum ending ending;
   void *scratch[5]; /* each as large as the widest tile */
 };
@@ -113,8 +115,8 @@ void origins_finish(struct run *run);
 action step_argument, step_origin;
 
 /* bounds.c */
-/* The data of a load, a store and an atomic: the bytes in an element, then the list of the pointer's origins.
- * Their first two inputs are the addresses and the mask.
+/* The data of a load, a store and an atomic: the bytes in an element, the list of the pointer's origins, and the
+ * lanes in a row. Their first two inputs are the addresses and the mask.
  * Reports the lanes that leave their buffer, and gives the mask of those that can be touched. */
 const uint32_t *bounds_check(struct run *run, const struct step *step);
 action step_assert;

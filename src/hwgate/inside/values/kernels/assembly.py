@@ -16,11 +16,16 @@ def _per_register(element: str, pack: int) -> int:
 
 
 def _registers(value: Value, pack: int) -> list[Value]:
-    """The assembly takes `pack` lanes at a time, and narrow ones share a register."""
+    """It takes `pack` lanes at a time, and narrow ones share a register. Too few are repeated."""
     plain = value.viewed("i64" if value.bits == 64 else "i32")
     if pack == 1:
         return [plain]
-    rows, share = plain.reshaped((math.prod(value.shape) // pack, pack)), _per_register(value.element, pack)
+    count, share = math.prod(value.shape), _per_register(value.element, pack)
+    rows = (
+        plain.reshaped((count // pack, pack))
+        if count >= pack
+        else plain.reshaped((count, 1)).broadcast((count, pack))
+    )
     registers: list[Value] = []
     for lane in range(pack):
         column = rows.part(1, lane, 1)
@@ -47,8 +52,6 @@ def _inline(kernel: Kernel, operation: Operation, *operands: Value) -> list[Valu
     counts = [pack // _per_register(element, pack) for element, _ in types]
     machine = Machine(kernel, operation)
     try:
-        if math.prod(shape) % pack:
-            raise Unsupported("fewer lanes than it packs")
         inputs = [register for operand in operands for register in _registers(operand, pack)]
         constraints = operation.find(r'constraints = "([^"]*)"').split(",")[sum(counts) :]
         for index, (register, constraint) in enumerate(zip(inputs, constraints, strict=False), sum(counts)):
@@ -64,7 +67,11 @@ def _inline(kernel: Kernel, operation: Operation, *operands: Value) -> list[Valu
     results, first = [], 0
     for (element, _), count in zip(types, counts, strict=True):
         lanes = _lanes([machine.output(f"${first + index}") for index in range(count)], element, pack)
-        rows = [lane.broadcast(shape if pack == 1 else (math.prod(shape) // pack, 1)) for lane in lanes]
-        results.append(rows[0] if pack == 1 else interleaved(rows).reshaped(shape))
+        if pack == 1:
+            results.append(lanes[0].broadcast(shape))
+        elif groups := math.prod(shape) // pack:
+            results.append(interleaved([lane.broadcast((groups, 1)) for lane in lanes]).reshaped(shape))
+        else:
+            results.append(lanes[0].broadcast((math.prod(shape), 1)).reshaped(shape))
         first += count
     return results

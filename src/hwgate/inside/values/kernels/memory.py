@@ -69,9 +69,9 @@ def access(
     stored = shape if action == "atomic" else stored
     tiles = [operand.spread(stored) for operand in operands]
     out = program.tile(math.prod(stored), width_of(element))
-    place = kernel.place(operation)
+    place, data = kernel.place(operation), (_size(pointer), math.prod(stored[-1:]))
     step = program.here(
-        action, None if action == "store" else out, *tiles, primitive=how, data=(_size(pointer),), text=place
+        action, None if action == "store" else out, *tiles, primitive=how, data=data, text=place
     )
     step.polls = polls or action == "atomic" or "isVolatile = true" in operation.text
     program.has_floats |= is_float(element)

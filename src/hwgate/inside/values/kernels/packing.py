@@ -102,7 +102,7 @@ class _Packer:
                 raise ValueError("a pointer with no origin")
             for origin in origins:
                 self.origin_flags[origin] |= POINTER | WRITTEN * (step.action in WRITES)
-            return [*step.data, *_listed(origins)]
+            return [step.data[0], *_listed(origins), step.data[1]]
         if not step.body:
             return list(step.data)
         assigned = dict.fromkeys(

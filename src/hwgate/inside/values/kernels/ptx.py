@@ -5,10 +5,10 @@ Approximate instructions are computed exactly, and `.ftz` is ignored.
 
 import re
 import struct
-from collections.abc import Callable
 
 from hwgate.inside.values.kernels import arithmetic, functions, memory
 from hwgate.inside.values.kernels.arithmetic import converted, floating, integer, resized
+from hwgate.inside.values.kernels.instructions import instruction, own_modifiers, packed, unpacked
 from hwgate.inside.values.kernels.kernel import Kernel
 from hwgate.inside.values.kernels.ttir import Operation, Unsupported
 from hwgate.inside.values.kernels.values import Value, bits_of, from_bits, is_float, select
@@ -18,7 +18,6 @@ _TYPES |= {name: name for name in ("f16", "bf16", "f32", "f64")}
 _TYPES |= {"e4m3": "f8E4M3FN", "e5m2": "f8E5M2", "e2m1": "f4E2M1FN"}
 _NO_EFFECT = {"griddepcontrol", "membar", "fence", "prefetch", "bar", "barrier", "nanosleep"}
 _ROUNDINGS = {"rni": "rint", "rzi": "trunc", "rmi": "floor", "rpi": "ceil"}
-_FUNCTIONS = {"ex2": "exp2", "lg2": "log2"}
 # The modifiers that either change nothing here or are acted on. Any other makes an instruction unsupported.
 _MODIFIERS = {"rn", "approx", "full", "ftz", "satfinite", "lo", "NaN", "xorsign", "abs", *_ROUNDINGS}
 
@@ -49,7 +48,7 @@ class Machine:
         if operand.startswith("{"):
             names = operand.strip("{ }").split(",")
             share = bits_of(element) // len(names)
-            return _packed([self.read(name.strip(), f"i{share}") for name in names], element)
+            return packed([self.read(name.strip(), f"i{share}") for name in names], element)
         if operand in self.registers:
             return resized(self.registers[operand], element)
         if re.fullmatch(r"0[fFdD][0-9a-fA-F]+", operand):
@@ -65,7 +64,7 @@ class Machine:
     def write(self, operand: str, value: Value) -> None:
         if operand.startswith("{"):
             names = operand.strip("{ }").split(",")
-            for name, part in zip(names, _unpacked(value, f"i{value.bits // len(names)}"), strict=True):
+            for name, part in zip(names, unpacked(value, f"i{value.bits // len(names)}"), strict=True):
                 self.write(name.strip(), part)
             return
         value = value.viewed("i64" if value.bits == 64 else "i32")
@@ -83,19 +82,26 @@ class Machine:
             return None
         if name in ("ld", "st") and "global" in modifiers and types and not {"v2", "v4", "v8"} & {*modifiers}:
             return self._access(name, _TYPES[types[0]], operands)
-        if not types or (name not in ("setp", "shf") and not _MODIFIERS.issuperset(modifiers)):
+        if not types or not {*_MODIFIERS, *own_modifiers(name, types[0])}.issuperset(modifiers):
             raise unsupported
         if name == "cvt":
             return self.write(operands[0], self._convert(types, modifiers, operands[1:]))
         element, paired = _TYPES[types[0].removesuffix("x2")], types[0].endswith("x2")
-        function = _instruction(name, types[0], modifiers)
+        function = instruction(name, types[0], modifiers)
         if function is None:
             raise unsupported
         sources = [self.read(operand, "i32" if paired else element) for operand in operands[1:]]
+        if not paired and "|" in operands[0]:
+            raise unsupported
         if not paired:
             return self.write(operands[0], function(*sources))
-        halves = zip(*(_unpacked(source, element) for source in sources), strict=True)
-        return self.write(operands[0], _packed([function(*half) for half in halves], "i32"))
+        halves = zip(*(unpacked(source, element) for source in sources), strict=True)
+        results = [function(*half) for half in halves]
+        if name != "setp":
+            return self.write(operands[0], packed(results, "i32"))
+        for target, result in zip(operands[0].split("|"), results, strict=True):
+            self.write(target, result)
+        return None
 
     def _access(self, name: str, element: str, operands: list[str]) -> None:
         base, _, offset = operands[name == "ld"].strip("[ ]").partition("+")
@@ -116,14 +122,14 @@ class Machine:
         if "satfinite" in modifiers and bits_of(to) > 8:
             raise Unsupported(f"cvt.satfinite.{types[0]}")
         if types[1].endswith("x2"):
-            values = _unpacked(self.read(operands[0], f"i{2 * bits_of(source)}"), source)
+            values = unpacked(self.read(operands[0], f"i{2 * bits_of(source)}"), source)
         else:
             # The first of two operands goes to the upper half.
             values = [self.read(operand, source) for operand in reversed(operands)]
         for rounding in _ROUNDINGS.keys() & modifiers:
             values = [functions.from_library(_ROUNDINGS[rounding], value) for value in values]
         if is_float(source) and is_float(to):
-            return _packed([converted(value, to) for value in values], f"i{len(values) * bits_of(to)}")
+            return packed([converted(value, to) for value in values], f"i{len(values) * bits_of(to)}")
         if is_float(to):
             return arithmetic.to_float(values[0], to, signed=types[1][0] == "s")
         if not is_float(source):
@@ -134,82 +140,3 @@ class Machine:
             value = floating("maximum", value, value.constant(low))
             value = floating("minimum", value, value.constant(low + (1 << bits_of(to)) - 1))
         return arithmetic.to_integer(value, "i64" if to == "i64" else "i32", signed=signed)
-
-
-def _packed(parts: list[Value], element: str) -> Value:
-    """The first goes to the lowest bits."""
-    result = resized(parts[0], element)
-    for index, part in enumerate(parts[1:], 1):
-        result = integer("or", result, integer("shl", resized(part, element), index * part.bits))
-    return result
-
-
-def _unpacked(value: Value, element: str) -> list[Value]:
-    return [resized(integer("shru", value, at), element) for at in range(0, value.bits, bits_of(element))]
-
-
-def _permuted_bytes(a: Value, b: Value, selector: Value) -> Value:
-    source, parts = _packed([a, b], "i64"), []
-    for index in range(4):
-        choice = integer("shru", selector, 4 * index)
-        byte = resized(
-            integer("shru", source, resized(integer("shl", integer("and", choice, 7), 3), "i64")), "i8"
-        )
-        parts.append(select(resized(integer("shru", choice, 3), "i1"), integer("shrs", byte, 7), byte))
-    return _packed(parts, "i32")
-
-
-def _looked_up(a: Value, b: Value, c: Value, table: Value) -> Value:
-    result = a.constant(0)
-    for row in range(8):
-        term = integer("sub", a.constant(0), integer("and", integer("shru", table, row), 1))
-        for bit, value in enumerate((c, b, a)):
-            term = integer("and", term, value if row >> bit & 1 else integer("xor", value, -1))
-        result = integer("or", result, term)
-    return result
-
-
-def _funnel(modifiers: list[str], low: Value, high: Value, count: Value) -> Value:
-    count = resized(integer("and", count, 31) if "wrap" in modifiers else integer("minu", count, 32), "i64")
-    both = _packed([low, high], "i64")
-    return _unpacked(integer("shl" if "l" in modifiers else "shru", both, count), "i32")["l" in modifiers]
-
-
-def _extreme(name: str, modifiers: list[str], a: Value, b: Value) -> Value:
-    name += "imum" if "NaN" in modifiers else "num"
-    if "xorsign" not in modifiers:
-        return floating(name, a, b)
-    sign = integer("and", integer("xor", a, b), 1 << a.bits - 1)
-    return integer("or", floating(name, arithmetic.magnitude(a), arithmetic.magnitude(b)), sign)
-
-
-def _instruction(name: str, kind: str, modifiers: list[str]) -> Callable[..., Value] | None:
-    sign, floats = "s" if kind[0] == "s" else "u", "f" in kind
-    if name == "setp" and len(modifiers) == 1 and modifiers[0] in ("eq", "ne", "lt", "le", "gt", "ge"):
-        if floats:
-            return lambda a, b: arithmetic.compare_floats("o" + modifiers[0], a, b)
-        return lambda a, b: arithmetic.compare_integers(
-            sign * (modifiers[0] not in ("eq", "ne")) + modifiers[0], a, b
-        )
-    common: dict[str, Callable[..., Value]] = {
-        "mov": lambda a: a,
-        "abs": arithmetic.magnitude,
-        "selp": lambda a, b, p: select(resized(p, "i1"), a, b),
-    }
-    if name in common:
-        return common[name]
-    if floats and name in ("min", "max"):
-        return lambda a, b: _extreme(name, modifiers, a, b)
-    if floats:
-        return arithmetic.negated if name == "neg" else functions.function_named(_FUNCTIONS.get(name, name))
-    if name in ("add", "sub", "mul", "and", "or", "xor", "shl", "shr", "min", "max", "div", "rem"):
-        return lambda a, b: integer(name + sign * (name in ("shr", "min", "max", "div", "rem")), a, b)
-    others: dict[str, Callable[..., Value]] = {
-        "not": lambda a: integer("xor", a, -1),
-        "neg": lambda a: integer("sub", a.constant(0), a),
-        "mad": lambda a, b, c: integer("add", integer("mul", a, b), c),
-        "prmt": _permuted_bytes,
-        "lop3": _looked_up,
-        "shf": lambda *values: _funnel(modifiers, *values),
-    }
-    return others.get(name)
