@@ -77,8 +77,8 @@ void step_load(struct run *run, const struct step *step) {
   const uint64_t *addresses = step->in[0]->lanes;
   unsigned size = step->data[0];
   out->state = KNOWN;
-  if (plainly_known(step, live) && load_columns(out, *NEXT_LIST(step->data + 1), addresses, live, size, run->scratch[2]))
-    return;
+  size_t columns = *NEXT_LIST(step->data + 1);
+  if (plainly_known(step, live) && load_columns(out, columns, addresses, live, size, run->scratch[2])) return;
   bool known = true;
   memset(out->doubts, 0, out->count);
   for (size_t at = 0, length; at < out->count; at += length) {

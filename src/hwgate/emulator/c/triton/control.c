@@ -51,11 +51,9 @@ static void skip_rounds(struct run *run, const int32_t *pairs, uint64_t rounds) 
     struct tile *tile = run->program->tiles + pair[0];
     const struct tile *amount = run->program->tiles + pair[1];
     if (amount->state != KNOWN) tile->state = UNKNOWN;
-    size_t moves = amount->count > 1, count = tile->count;
-    if (tile->width == 8)
-      for (size_t i = 0; i < count; i++) ((uint64_t *)tile->lanes)[i] += rounds * ((uint64_t *)amount->lanes)[i * moves];
-    else
-      for (size_t i = 0; i < count; i++) ((uint32_t *)tile->lanes)[i] += rounds * ((uint32_t *)amount->lanes)[i * moves];
+    for (size_t i = 0; i < tile->count; i++)
+      if (tile->width == 8) ((uint64_t *)tile->lanes)[i] += rounds * tile_lane(amount, i);
+      else ((uint32_t *)tile->lanes)[i] += rounds * tile_lane(amount, i);
   }
 }
 

@@ -4,7 +4,9 @@
 enum { LONGEST_TABLE = 1 << 20 };
 
 static void doubt_buffer(struct buffer buffer) {
-  if (buffer.size) memory_doubt(buffer.start, buffer.size);
+  if (!buffer.size) return;
+  if (on_device(buffer.start)) memory_doubt(buffer.start, buffer.size);
+  else trace_unknown_read("a kernel's write to pinned memory");
   lines_drop_all();
 }
 

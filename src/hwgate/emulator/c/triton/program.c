@@ -21,10 +21,10 @@ static const struct {
   const char *name;
   action *act;
 } actions[] = {
-    ACTION(lanewise), ACTION(strided),    ACTION(constant),      ACTION(copy),      ACTION(argument), ACTION(load),
-    ACTION(store),    ACTION(select),     ACTION(both),          ACTION(either),    ACTION(library),  ACTION(concat),
-    ACTION(if),       ACTION(for),        ACTION(while),         ACTION(dot),       ACTION(origin),   ACTION(atomic),
-    ACTION(gather),   ACTION(program_id), ACTION(program_count), ACTION(histogram), ACTION(assert),   ACTION(unsupported),
+    ACTION(lanewise), ACTION(strided),  ACTION(constant),   ACTION(copy),          ACTION(argument), ACTION(load),
+    ACTION(store),    ACTION(select),   ACTION(both),       ACTION(either),        ACTION(library),  ACTION(concat),
+    ACTION(if),       ACTION(for),      ACTION(while),      ACTION(histogram),     ACTION(origin),   ACTION(atomic),
+    ACTION(gather),   ACTION(assert),   ACTION(program_id), ACTION(program_count), ACTION(dot),      ACTION(unsupported)
 };
 
 static lanewise *primitive_named(const char *name) {
@@ -65,7 +65,8 @@ static const char *unpack(struct program *program, const struct header *header) 
     struct step *step = program->steps + i;
     *step = (struct step){.out = from->out < 0 ? NULL : program->tiles + from->out, .data = data + from->data,
                           .text = texts + from->text, .flags = from->flags, .cost = from->cost, .inner = from->inner};
-    for (size_t in = 0; in < COUNT(step->in); in++) step->in[in] = from->in[in] < 0 ? NULL : program->tiles + from->in[in];
+    for (size_t in = 0; in < COUNT(step->in); in++)
+      step->in[in] = from->in[in] < 0 ? NULL : program->tiles + from->in[in];
     missing = resolve(step, texts + from->action, texts + from->primitive);
   }
   return missing;
