@@ -21,7 +21,7 @@ def cases(module):
 @pytest.fixture(scope="module", params=RELEASES)
 def run(request, emulator_for):
     emulator = emulator_for(request.param)
-    done = emulator.run("sm90", emulator.python, PROGRAMS / "run.py")
+    done = emulator.run("sm90", emulator.python, PROGRAMS / "run.py", touch_budget=128 << 20)
     assert done.status == 0, done.err
     outcomes = {row["case"]: row["outcome"] for row in map(json.loads, done.out.splitlines())}
     rows = emulator.rows()
@@ -48,6 +48,7 @@ OVERFLOW = (
         ("padded_grid", 700, OVERFLOW.format("logits")),
         ("long_loop", 700, OVERFLOW.format("cache")),
         ("middle_block", 700, OVERFLOW.format("cache")),
+        ("middle_rounds", 700, OVERFLOW.format("cache")),
         ("null_entry", 700, "address 0 from `the pointer made at"),
         ("asserts", 710, "too many"),
     ],
@@ -72,11 +73,18 @@ def test_what_did_not_run_says_why(run):
     assert {name: reason for name, reason in reasons.items() if "::" not in name} == {
         "unrunnable": "cannot run inline assembly with red.global.inc.u32",
         "lanes": "inline assembly with %globaltimer",
+        "fills_pages": "what it stores does not fit in the memory budget",
         "waits": "a loop does not end, as when it waits for another program or rank",
     }
 
 
 def test_the_trace_says_how_each_kernel_ran(run):
-    assert set(run.named("sampled")) == {"doubles", "padded_grid", "long_loop", "middle_block"}
+    assert set(run.named("sampled")) == {
+        "doubles",
+        "padded_grid",
+        "long_loop",
+        "middle_block",
+        "middle_rounds",
+    }
     assert {"doubles", "product"} <= set(run.named("executed"))
     assert any(name.startswith("triton_") for name in run.named("executed"))

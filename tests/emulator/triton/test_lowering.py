@@ -29,7 +29,7 @@ module {
   } loc(#loc)
 } loc(#loc)
 #loc1 = loc("/engine/site-packages/triton/language/standard.py":40:2)
-#loc2 = loc("/engine/site-packages/vllm/fill.py":7:4)
+#loc2 = loc("/runs/vllm/path/vllm/fill.py":7:4)
 #loc3 = loc(callsite(#loc1 at #loc2))
 """
 

@@ -55,6 +55,19 @@ def case_middle_block():
 
 
 @triton.jit
+def middle_rounds(out, cache, table):
+    for step in range(10_000):
+        values = tl.load(cache + tl.load(table + step) * WIDTH + tl.arange(0, 128))  # middle_rounds
+        tl.store(out + tl.arange(0, 128), values)
+
+
+def case_middle_rounds():
+    table = torch.zeros(10_000, dtype=torch.int32)
+    table[6000:8000] = 32_768
+    middle_rounds[(1,)](large(1), large(32_769), table.cuda())
+
+
+@triton.jit
 def null_entry(table):
     tl.store(tl.load(table).to(tl.pointer_type(tl.int32)), 1)  # null_entry
 

@@ -123,6 +123,18 @@ def case_graphs_replay_in_order():
     assert known(values[:1]) == [37]
 
 
+@triton.jit
+def fills_pages(out, N: tl.constexpr):
+    tl.store(out + tl.program_id(0).to(tl.int64) * N + tl.arange(0, 1024), 1)
+
+
+def case_stores_beyond_the_budget_are_unknown():
+    out = zeros(1 << 30)
+    fills_pages[(1 << 16,)](out, 1 << 14)
+    assert known(out[:1]) == [None]
+    out.zero_()
+
+
 def case_steering_runs_integers_and_samples_floats():
     counts, activations = zeros(1 << 20), zeros(5 << 30, torch.float16)
     os.environ[VALUES] = "steering"

@@ -5,6 +5,7 @@
 
 /* A sample runs this many rounds of a loop whose later rounds cannot be worked out. */
 enum { SAMPLED_ROUNDS = 40 };
+enum { SPREAD_ROUNDS = 7 };
 /* Programs run one after another, so one that waits for a later one, or for another rank, would wait for ever. */
 enum { POLLING_ROUNDS = 1 << 16, MOST_ROUNDS = 1 << 26 };
 
@@ -57,8 +58,15 @@ static void skip_rounds(struct run *run, const int32_t *pairs, uint64_t rounds) 
   }
 }
 
+/* A sample takes the first round and the last, and while it has fuel to spare, a few that are spread between. */
+static uint64_t rounds_to_skip(const struct run *run, uint64_t round, uint64_t rounds, bool regular) {
+  uint64_t before_last = rounds - 1 - round;
+  if (round < (regular ? 1 : SAMPLED_ROUNDS)) return 0;
+  return run->fuel <= run->hurry ? before_last : regular ? MIN(before_last, rounds / SPREAD_ROUNDS) : 0;
+}
+
 /* The inputs are the start, the end and the stride, and the result is the counter. A third list in the data is for
- * `skip_rounds`, and a fourth names the other tiles that addresses depend on. A sample skips to the last round. */
+ * `skip_rounds`, and a fourth names the other tiles that addresses depend on. */
 void step_for(struct run *run, const struct step *step) {
   const int32_t *pairs = NEXT_LIST(NEXT_LIST(step->data)), *irregular = NEXT_LIST(pairs);
   int64_t start = tile_lane(step->in[0], 0), end = tile_lane(step->in[1], 0), stride = tile_lane(step->in[2], 0);
@@ -67,10 +75,11 @@ void step_for(struct run *run, const struct step *step) {
   if (start < end && stride <= 0 && !run->blind) run->ending = STUCK;
   uint64_t rounds = start < end && stride > 0 ? ((uint64_t)end - start - 1) / stride + 1 : 0;
   for (uint64_t round = 0; round < rounds && may_go_on(run); round++) {
-    if (run->sampling && run->fuel <= run->hurry && round >= (*irregular ? SAMPLED_ROUNDS : 1) && round < rounds - 1) {
-      skip_rounds(run, pairs, rounds - 1 - round);
+    uint64_t skipped = run->sampling ? rounds_to_skip(run, round, rounds, !*irregular) : 0;
+    if (skipped) {
+      skip_rounds(run, pairs, skipped);
       doubt_tiles(run, irregular);
-      round = rounds - 1;
+      round += skipped;
     }
     *(uint64_t *)step->out->lanes = start + round * stride;
     step->out->state = KNOWN;

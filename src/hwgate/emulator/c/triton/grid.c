@@ -3,6 +3,8 @@
 
 /* In the units of `cost`. */
 enum { BLIND_FUEL = 20 << 20, SAMPLE_FUEL = 32 << 20, SPARE_FUEL = 4 << 20 };
+/* A launch that costs less may use the part of the memory budget that is kept back, since it may steer the engine. */
+enum { SMALL_LAUNCH = 1 << 20 };
 /* How far along an axis a sample looks for a busy program, if both ends are idle. */
 enum { SCOUTS = 8 };
 
@@ -58,6 +60,7 @@ static void run_whole(struct run *run, int64_t allowance) {
         int64_t spent = allowance - run->fuel;
         if (++done < count && !run->ending && spent > allowance / 16 && spent / done * count > 4.0 * allowance)
           run->ending = TIRED;
+        if (done < count && !run->ending && spent > SMALL_LAUNCH && !budget_allows(PAGE)) run->ending = FULL;
       }
 }
 
@@ -129,6 +132,7 @@ void grid_run(struct program *program, struct origin *origins, dim3 grid) {
   if (lay_out(&run)) run_whole(&run, computes_everything() ? INT64_MAX : program->allowance);
   else failure = "its tiles do not fit in the memory budget";
   if (run.ending == STUCK) failure = "a loop does not end, as when it waits for another program or rank";
+  if (run.ending == FULL) failure = "what it stores does not fit in the memory budget";
   if (run.ending == TIRED) run_sample(&run);
   if (failure) origins_doubt_written(&run);
   if (!run.sampling) origins_finish(&run);

@@ -64,7 +64,7 @@ struct program {
   uint32_t last_sampled[3]; /* the grid */
 };
 
-enum ending { RUNNING, FAULTED, TIRED, STUCK };
+enum ending { RUNNING, FAULTED, TIRED, STUCK, FULL };
 struct run {
   struct program *program;
   struct origin *origins;

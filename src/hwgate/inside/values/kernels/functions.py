@@ -17,7 +17,7 @@ IN_C_LIBRARY = frozenset(
     sin sinh tan tanh tgamma trunc y0 y1
     """.split()  # noqa: SIM905
 )
-_ALIASES = {"fmin": "minnum", "fmax": "maxnum", "divide": "div"}
+_ALIASES = {"fmin": "minnum", "fmax": "maxnum", "fdivide": "div"}
 _ALIASES |= {name: name for name in ("add", "sub", "mul", "div", "fma", "sqrt")}
 _ALIASES |= {f"{kind}{name}": name for kind in "fd" for name in ("add", "sub", "mul", "div", "sqrt")}
 _INFINITY = float("inf")
@@ -64,6 +64,7 @@ COMPOSED: dict[str, Callable[..., Value]] = {
     **dict.fromkeys(("double_as_longlong", "longlong_as_double"), lambda x: x),
     **dict.fromkeys(("float2int", "double2int"), _rounded("rint", "i32")),
     **dict.fromkeys(("llrint", "float2ll", "double2ll"), _rounded("rint", "i64")),
+    "ilogb": _rounded("logb", "i32"),
     "llround": _rounded("round", "i64"),
     "isnan": lambda x: compare_floats("une", x, x),
     "isinf": lambda x: compare_floats("oeq", magnitude(x), x.constant(_INFINITY)),

@@ -7,7 +7,10 @@ from hwgate.inside.values.kernels import arithmetic, functions
 from hwgate.inside.values.kernels.arithmetic import converted, floating, integer, resized
 from hwgate.inside.values.kernels.values import Value, bits_of, select
 
-_FUNCTIONS = {"ex2": "exp2", "lg2": "log2"}
+_FUNCTIONS = {"ex2": "exp2", "lg2": "log2", "mad": "fma"}
+_FUNCTIONS |= {
+    name: name for name in ("add", "sub", "mul", "div", "fma", "rcp", "sqrt", "rsqrt", "sin", "cos", "tanh")
+}
 _COMPARISONS: tuple[str, ...] = "eq", "ne", "lt", "le", "gt", "ge"
 _DIRECTIONS = "rm", "rp"
 
@@ -95,7 +98,7 @@ def instruction(name: str, kind: str, modifiers: list[str]) -> Callable[..., Val
     if floats and name in ("min", "max"):
         return lambda a, b: _extreme(name, modifiers, a, b)
     if floats:
-        return arithmetic.negated if name == "neg" else functions.function_named(_FUNCTIONS.get(name, name))
+        return arithmetic.negated if name == "neg" else functions.function_named(_FUNCTIONS.get(name, ""))
     if name in ("add", "sub", "mul", "and", "or", "xor", "shl", "shr", "min", "max", "div", "rem"):
         return lambda a, b: integer(name + sign * (name in ("shr", "min", "max", "div", "rem")), a, b)
     others: dict[str, Callable[..., Value]] = {

@@ -67,8 +67,8 @@ class Module:
             if alias:
                 places += self._places(self.locations.get(alias, ""))
             else:
-                # Engines share compiled kernels, so the rest of the path may be another engine's.
-                places.append(f"{unescape(file).rpartition('site-packages/')[2]}:{line}")
+                # Engines and overlays share compiled kernels, so the start of the path may be another's.
+                places.append(f"{_PACKAGE_ROOT.sub('', unescape(file))}:{line}")
         return places
 
 
@@ -76,6 +76,7 @@ VALUE = r"%[\w.$-]+(?:#\d+)?"
 STRING = r'"(?:[^"\\]|\\.)*"'
 _VALUES = re.compile(f"{STRING}|({VALUE})")
 _OPERATION = re.compile(r'(?:(%[^=]*) = )?"?([\w.]+)"?(.*)')
+_PACKAGE_ROOT = re.compile(r"^.*/site-packages/|^.*/(?=vllm/)")
 _LOCATION = re.compile(f"{STRING}|( loc\\()")
 
 
