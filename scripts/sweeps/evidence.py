@@ -23,7 +23,7 @@ from hwgate.runners.suites import run_suites
 from hwgate.system import progress
 from hwgate.system.files import read_toml, write_text
 from hwgate.system.redaction import without_paths
-from hwgate.verdict import policy
+from hwgate.verdict import policy, values
 from sweeps.reports import REPORTS, working_request, write_edited
 
 FOLDER = DATA / "tests" / "verdict" / "evidence"
@@ -39,7 +39,7 @@ def record_case(name: str, release: str, settings: Settings, path: Path) -> None
         notes = run_suites(engine, arguments, settings, lambda line: None).notes
         boots = [json.loads(line) for line in kept.read_text("utf-8").splitlines()] if kept.exists() else []
     modes = {note["test"]: note["mode"] for note in notes if note.get("case") == name}
-    _write(path, [{"mode": modes[boot["test"]], "findings": boot["findings"]} for boot in boots])
+    _write(path, [{"mode": modes[boot.pop("test")], **boot} for boot in boots])
 
 
 def record_undone(name: str, undo: dict[str, str], settings: Settings, path: Path) -> None:
@@ -62,6 +62,8 @@ def record_working(entry: dict[str, Any], settings: Settings, path: Path) -> Non
 def _write(path: Path, boots: list[dict[str, Any]]) -> None:
     for boot in boots:
         seen = policy.judge(boot["findings"])
+        if "values" in boot:
+            seen = values.joined(seen, values.judge(boot["values"]))
         progress.say(
             f"{path.stem}: {seen.verdict} by {seen.rule} ({seen.signature or seen.reason or 'no error'})"
         )

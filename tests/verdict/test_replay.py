@@ -15,11 +15,15 @@ from hwgate import signature
 from hwgate.cases.records import load_cases
 from hwgate.locations import FIXTURES
 from hwgate.system.files import read_toml
-from hwgate.verdict import policy
+from hwgate.verdict import policy, values
 
 FOLDER = Path(__file__).parent / "evidence"
+# These call one kernel, and boot nothing.
+KERNEL_LEVEL = ("sampler-int32-rows", "mla-decode-int32-blocks", "softcap-nan")
 CASES = {
-    name: case for name, case in load_cases().items() if any(s.tier == "emulated" for s in case.signatures)
+    name: case
+    for name, case in load_cases().items()
+    if any(s.tier == "emulated" for s in case.signatures) and name not in KERNEL_LEVEL
 }
 WORKING = read_toml(FIXTURES / "reports/working.toml")["working"]
 FILES = sorted(FOLDER.glob("*/*.json"))
@@ -41,13 +45,15 @@ def test_a_case_fails_as_recorded_on_a_broken_release_and_not_on_a_fixed_one(pat
     # Of a test's several boots, the last decides.
     for boot in {boot["mode"]: boot for boot in boots_in(path)}.values():
         seen, recorded = policy.judge(boot["findings"]), case.signature("emulated", boot["mode"])
+        if "values" in boot:
+            seen = values.joined(seen, values.judge(boot["values"]))
         chosen = [f"selected {name}" for names in seen.selected.values() for name in names.split(", ")]
         shown = any(signature.matches(recorded.text, text) for text in (str(seen), *chosen))
         assert shown == is_affected(path), seen
         if not shown:
             assert seen.verdict in ("starts", "selected", "rejected"), seen.reason
         elif recorded.text not in chosen:
-            assert seen.verdict == "crashes" or (seen.verdict == "rejected" and seen.late), seen.reason
+            assert seen.verdict in ("crashes", "wrong") or (seen.verdict == "rejected" and seen.late), seen.reason
             # Some releases compile a kernel during warm-up, and others at the first request.
             assert (recorded.stage, seen.stage) in [(seen.stage, seen.stage), ("compile", "generate")]
 

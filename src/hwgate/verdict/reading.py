@@ -82,6 +82,9 @@ def describe(record: Record, seen: Evidence, verdict: Verdict) -> Boot:
     """What a person is shown of the boot."""
     trace, changed = seen.trace, _last(record, "changed")
     signature = _failure(record).get("signature")
+    # Whichever call comes after an illegal access raises, so that error says nothing of the kernel.
+    if trace.fatal and trace.fatal.reason == "illegal_address":
+        signature = None
     if not signature and (trace.fatal or trace.stubs):
         signature = str(trace.fatal or f"empty kernel: {trace.stubs[0][:200]}")
     if not signature and trace.stall:

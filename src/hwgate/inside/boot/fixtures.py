@@ -63,13 +63,15 @@ def boot(
             raise Inconclusive("a workload with `values` needs a `gpu`, and the depth `boot`")
         findings = policy.alone(once(spec := workload.on(find_gpu(gpu) if gpu else None))[0])
         (judged,) = policy.investigate([(spec, findings)], lambda specs: [once(s)[0] for s in specs], control)
-        if path := request.config.getoption("hwgate_evidence"):
-            with path.open("a", encoding="utf-8") as file:
-                file.write(json.dumps({"test": request.node.nodeid, "findings": findings}) + "\n")
+        evidence: dict[str, object] = {"test": request.node.nodeid, "findings": findings}
         seen = replace(policy.judge(findings), log=once(judged)[1])
         if seen.verdict is Verdict.STARTS and gpu and (workload.values or os.environ.get(WITH_VALUES)):
             record, log = once(judged.for_values())
             seen = replace(values.joined(seen, values.judge(record)), log=log)
+            evidence["values"] = record
+        if path := request.config.getoption("hwgate_evidence"):
+            with path.open("a", encoding="utf-8") as file:
+                file.write(json.dumps(evidence) + "\n")
         if seen.verdict is Verdict.SKIPPED:
             raise MissingFeature(policy.evidence_of(findings).unknown_input or "")
         print(seen.log)
