@@ -1,74 +1,35 @@
 """Failures of one Triton kernel, called through vLLM's own wrapper at the sizes of the report.
 
-Each control runs the same program just short of the trigger.
+The call is the case's upstream.py. Its control makes the same call just short of the trigger.
 """
 
-import math
-from pathlib import Path
+import os
+import re
 
 import pytest
 
-from hwgate.emulator.activate import VALUES
 from hwgate.errors import Inconclusive
+from hwgate.locations import FIXTURES
 
 pytestmark = pytest.mark.emulated
 
-PROGRAMS = Path(__file__).parent / "programs"
-BFLOAT16_ERROR = 0.03
-
-
-@pytest.fixture
-def run(emulated_gpu):
-    def run(gpu, program, size, values="all"):
-        done = emulated_gpu(gpu, "python", str(PROGRAMS / program), str(size), env={VALUES: values})
-        traced = done.trace
-        assert not traced.fatal, str(traced.fatal)
-        assert not traced.overruns, f"overrun: {traced.overruns[0]}"
-        if done.status:
-            raise Inconclusive(f"{program} failed: {done.output.splitlines()[-1]}")
-        if traced.unknown_reads or not (traced.executed or traced.sampled):
-            raise Inconclusive(f"the kernel was not run on known values: {', '.join(traced.uncomputed)}")
-        return done.output
-
-    return run
-
-
-def assert_accurate(output):
-    error = float(output.splitlines()[-1])
-    assert not math.isnan(error), "the attention output is NaN"
-    assert error < BFLOAT16_ERROR, f"the attention output is off by {error:.3g}"
+GPUS = {"sampler-int32-rows": "sm90", "mla-decode-int32-blocks": "sm100", "softcap-nan": "sm86"}
+ROLES = {"reported": pytest.mark.decides, "below": pytest.mark.control_for}
 
 
 @pytest.mark.parametrize(
-    "rows",
-    [
-        # 963 requests of the warm-up, each with 15 drafts.
-        pytest.param(15_408, marks=pytest.mark.decides("sampler-int32-rows")),
-        pytest.param(14_134, marks=pytest.mark.control_for("sampler-int32-rows")),
-    ],
+    ("case", "size"),
+    [pytest.param(case, size, marks=role(case)) for case in GPUS for size, role in ROLES.items()],
 )
-def test_sampler_stays_inside_the_logits(run, rows):
-    # The logits take 9 GB, so only addresses are followed.
-    run("H200", "sampler_rows.py", rows, values="steering")
-
-
-@pytest.mark.parametrize(
-    "block",
-    [
-        pytest.param(7_768, marks=pytest.mark.decides("mla-decode-int32-blocks")),
-        pytest.param(7_766, marks=pytest.mark.control_for("mla-decode-int32-blocks")),
-    ],
-)
-def test_mla_decode_reads_its_own_block(run, block):
-    assert_accurate(run("sm100", "mla_decode.py", block))
-
-
-@pytest.mark.parametrize(
-    "score",
-    [
-        pytest.param(4_600, marks=pytest.mark.decides("softcap-nan")),
-        pytest.param(4_000, marks=pytest.mark.control_for("softcap-nan")),
-    ],
-)
-def test_soft_cap_saturates(run, score):
-    assert_accurate(run("sm86", "softcap.py", score))
+def test_kernel_stays_in_bounds_and_gives_the_right_values(emulated_gpu, case, size):
+    test = f"{FIXTURES / 'failures' / case / 'upstream.py'}::test_kernel[{size}]"
+    options = ["-c", os.devnull, "--noconftest", "-p", "no:cacheprovider", "--tb=short", "--color=no"]
+    done = emulated_gpu(GPUS[case], "python", "-m", "pytest", *options, test)
+    traced = done.trace
+    assert not traced.fatal, str(traced.fatal)
+    assert not traced.overruns, f"overrun: {traced.overruns[0]}"
+    failed = re.search(r"^E +AssertionError: (.+)", done.output, re.MULTILINE)
+    if traced.unknown_reads or not traced.executed or (done.status and not failed):
+        print(done.output)
+        raise Inconclusive(f"the kernel did not run on known values. {'; '.join(traced.uncomputed)}".strip())
+    assert not failed, failed[1]

@@ -16,7 +16,8 @@ from hwgate.commands.upstream.source import imported_packages, upstream_test
 from hwgate.core import parallel
 from hwgate.errors import InputError
 
-CASES = load_cases()
+OF_VALUES = [name for name, case in load_cases().items() if case.workload and case.workload.values]
+CASES = {name: case for name, case in load_cases().items() if name not in OF_VALUES}
 HOSTILE = '"""\nraise SystemExit(\'x\')  # \\N{ \u2028 {{ 7 * 7 }} é \\'
 CONFIG = {"architectures": ["LlamaForCausalLM"], "max_position_embeddings": 131072}
 
@@ -82,6 +83,12 @@ def test_generated_test_holds_the_workload(name):
     # vllm.LLM refuses data parallelism.
     engine = "AsyncEngineArgs" if "--data-parallel-size" in workload.flags else "LLM"
     assert arguments(test.text, engine)["load_format"] == "dummy"
+
+
+@pytest.mark.parametrize("name", OF_VALUES)
+def test_no_test_is_generated_that_would_pass_on_wrong_values(name):
+    with pytest.raises(InputError, match="dummy weights cannot see"):
+        upstream_test(load_cases()[name])
 
 
 def test_pytest_does_not_collect_a_kept_test(pytester):

@@ -36,6 +36,11 @@ def upstream_test(case: Case) -> UpstreamTest:
             f"{case.id} has no [workload] to make a test from. Write the test in {path}; "
             "see docs/upstream.md."
         )
+    if case.workload.values:
+        raise InputError(
+            f"{case.id} is about wrong values, which a generated test with dummy weights cannot see. "
+            f"Write the test in {path}; see docs/upstream.md."
+        )
     text, notes = generate(case, case.workload)
     return UpstreamTest(text, None, _gpus(case, _parsed(text, case.path), case.path), notes)
 
