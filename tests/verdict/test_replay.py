@@ -53,7 +53,9 @@ def test_a_case_fails_as_recorded_on_a_broken_release_and_not_on_a_fixed_one(pat
         if not shown:
             assert seen.verdict in ("starts", "selected", "rejected"), seen.reason
         elif recorded.text not in chosen:
-            assert seen.verdict in ("crashes", "wrong") or (seen.verdict == "rejected" and seen.late), seen.reason
+            assert seen.verdict in ("crashes", "wrong") or (seen.verdict == "rejected" and seen.late), (
+                seen.reason
+            )
             # Some releases compile a kernel during warm-up, and others at the first request.
             assert (recorded.stage, seen.stage) in [(seen.stage, seen.stage), ("compile", "generate")]
 
