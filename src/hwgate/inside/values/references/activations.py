@@ -74,3 +74,14 @@ def gelu_quick(out: Tensor, input: Tensor) -> None:
 @reference("_C::relu_squared", outputs=("out",))
 def relu_squared(out: Tensor, input: Tensor) -> None:
     store(out, relu(input.float()).square())
+
+
+@reference("_C::masked_moe_activation", updates=("out",))
+def masked_moe_activation(out: Tensor, input: Tensor, valid_token_counts: Tensor, activation: str) -> None:
+    """Only the first rows of each expert are written."""
+    plain = {"silu": silu, "gelu": gelu, "gelu_tanh": _gelu_tanh}
+    if not (function := plain.get(activation.removesuffix("_no_mul"))):
+        raise NotImplementedError(f"the activation {activation}")
+    values = function(input.float()) if activation.endswith("_no_mul") else gated(input, function)
+    valid = (torch.arange(out.shape[-2]) < valid_token_counts.view(-1, 1)).view(out.shape[:-1])
+    out[valid] = values[valid].to(out.dtype)

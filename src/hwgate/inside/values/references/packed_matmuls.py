@@ -7,6 +7,7 @@ rearranging leaves the weights as they are.
 import torch
 from torch import Tensor
 
+from hwgate.inside.values.references.experts import rows_by_expert
 from hwgate.inside.values.references.formats import WeightType, unpacked
 from hwgate.inside.values.references.registry import reference, refuse
 
@@ -34,6 +35,33 @@ def awq_dequantize(_kernel: Tensor, _scaling_factors: Tensor, _zeros: Tensor) ->
 @reference("_C::awq_gemm")
 def awq_gemm(_in_feats: Tensor, _kernel: Tensor, _scaling_factors: Tensor, _zeros: Tensor) -> Tensor:
     return (_in_feats.float() @ awq_dequantize(_kernel, _scaling_factors, _zeros).float()).to(_in_feats.dtype)
+
+
+@reference("_moe_C::moe_wna16_gemm", outputs=("output",))
+def moe_wna16_gemm(
+    input: Tensor,
+    output: Tensor,
+    b_qweight: Tensor,
+    b_scales: Tensor,
+    b_qzeros: Tensor | None,
+    topk_weights: Tensor | None,
+    sorted_token_ids: Tensor,
+    expert_ids: Tensor,
+    num_tokens_post_pad: Tensor,
+    top_k: int,
+    BLOCK_SIZE_M: int,
+    bit: int,
+) -> None:
+    """Weights are [expert, n, k] packed along k, and zero points [expert, n, group] packed along n."""
+    out, size_k = output.zero_().view(-1, output.shape[-1]), input.shape[1]
+    aligned = (sorted_token_ids, expert_ids, num_tokens_post_pad)
+    for expert, rows in rows_by_expert(*aligned, BLOCK_SIZE_M, len(input) * top_k):
+        zeros = 1 << bit - 1 if b_qzeros is None else _for_each_row(unpacked(b_qzeros[expert].T, bit), size_k)
+        levels = unpacked(b_qweight[expert], bit).T.float() - zeros
+        values = input[rows // top_k].float() @ (levels * _for_each_row(b_scales[expert].T, size_k))
+        out[rows] = (values if topk_weights is None else values * topk_weights.view(-1, 1)[rows]).to(
+            out.dtype
+        )
 
 
 @reference("_C::gptq_shuffle")
