@@ -3,6 +3,7 @@
 from collections import Counter
 
 import pytest
+
 from sweeps import faults
 from sweeps.changes import edited
 from sweeps.faults import Seen
@@ -20,7 +21,8 @@ def test_each_fault_still_applies(engine_python):
     package = next(engine_python(release).parents[1].glob("lib/python*/site-packages/vllm"))
     for fault in listed.values():
         source = (package / fault.file).read_text()
-        assert (seeded := edited(source, fault.line, fault.old, fault.new)) != source
+        seeded = edited(source, fault.line, fault.old, fault.new)
+        assert seeded != source
         compile(seeded, fault.file, "exec")
 
 
