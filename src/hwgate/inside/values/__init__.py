@@ -15,11 +15,12 @@ def start() -> None:
 
 
 def _install(_: ModuleType) -> None:
-    from hwgate.inside.values import dispatch, kernels, references
+    from hwgate.inside.values import all_reduce, dispatch, kernels, references
 
     dispatch.install()
     kernels.install()
     references.install()
+    all_reduce.install()
 
 
 def _steer_with_dummy_weights(module: ModuleType) -> None:
