@@ -27,7 +27,7 @@ int blas_check_types(const char *call, cudaDataType a, cudaDataType b) {
 
 int blas_launch(const char *call, cudaStream_t stream, size_t batch, void *result) {
   if (!context_error() && charge_blas(batch)) return CUBLAS_STATUS_ALLOC_FAILED;
-  if (submit(stream, (struct work){.kind = LAUNCH})) return CUBLAS_STATUS_EXECUTION_FAILED;
+  if (submit(stream, (struct work){.kind = LAUNCH, .contained = true})) return CUBLAS_STATUS_EXECUTION_FAILED;
   if (!claim_withholds()) {
     doubt_from((uintptr_t)result, stream);
     if (computes_everything()) trace_once("uncomputed", call, "called from outside torch's operators");

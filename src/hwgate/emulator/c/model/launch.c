@@ -100,7 +100,7 @@ int submit_launch(const void *key, struct launch launch, int bad_shape) {
   if (kernel->entry->parameter_count && !launch.arguments) return unmodelled("a launch with packed arguments");
   if (!(kernel->loaded >> context_gpu() & 1) && (code = charge_kernel(kernel->entry->code_size))) return code;
   kernel->loaded |= 1u << context_gpu();
-  struct work work = {.kind = LAUNCH};
+  struct work work = {.kind = LAUNCH, .contained = hwgate_claimed() || kernel->effects};
   /* A graph may outlive the module that holds the name. */
   if (kernel->entry->body == BODY_TRAPS)
     work = (struct work){.kind = TRAP, .value = kernel->module->target.arch,
