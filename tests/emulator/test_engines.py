@@ -61,7 +61,7 @@ def test_vllm_kernels(emulator_for, exhaustive, release, gpu, always):
         "marlin_fp8": [16, 256],
         "cutlass_fp8": [512, 256],
         "flash_attention_2": [4, 4, 128],
-        "sampled_counts": [[1, 1], [0, 0]],
+        "sampled_counts": [[1, 0], [0, 0]],
         "sequence_lengths": [4, 1, 0],
     }
     if find_gpu(gpu).capability < 100:

@@ -86,8 +86,9 @@ def flash_attention_3():
 
 
 def sampled_counts():
+    """The second request is still in its prefill."""
     counts = input_batch.get_num_sampled_and_rejected(
-        ints(9, 9), ints(4, 4), ints(0, 1, 2), ints(0, 1), ints(4, 4)
+        ints(1, 1), ints(4, 3), ints(0, 1, 2), ints(0, 1), ints(4, 4)
     )
     return [count.tolist() for count in counts]
 
