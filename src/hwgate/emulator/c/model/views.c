@@ -93,16 +93,15 @@ void hwgate_view_fill(const struct view *view, uint64_t value, unsigned width, b
     free(saved);
 }
 
-/* A fresh buffer is cleared, since its last tenant would be a poor guess at a token or a size. A graph does not
- * repeat that: the program may fill the buffer between launches. */
+/* A fresh buffer is cleared, since its last tenant would be a poor guess at a token or a size. One that is made
+ * during a capture is neither cleared nor kept: graphs lay different tensors over the same memory, and use all again. */
 void hwgate_buffer(uintptr_t start, size_t size, bool fresh, cudaStream_t handle) {
   LOCKED;
   if (!size || !on_device(start)) return;
-  buffer_add((struct buffer){start, size});
-  if (!fresh) return;
   struct CUstream_st *stream = stream_held_up(handle);
-  if (!stream || !stream->capture)
-    hwgate_view_fill(&(struct view){start, size, 0}, 0, 1, computes_everything(), handle, !stream);
+  if (stream && stream->capture) return buffers_remove((struct buffer){start, size});
+  buffer_add((struct buffer){start, size});
+  if (fresh) hwgate_view_fill(&(struct view){start, size, 0}, 0, 1, computes_everything(), handle, !stream);
 }
 
 bool hwgate_in_turn(cudaStream_t stream) { return !stream_held_up(stream); }
