@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from hwgate.inside.values import gpu_only
+from hwgate.inside.values import gpu_only, schemas
 
 # A GPU adds these up in float32 too, and most CPUs multiply 16-bit floats very slowly.
 _PRODUCTS = {
@@ -25,7 +25,7 @@ def stands_in(operator: Any) -> bool:
 
 def function_for(operator: Any) -> Callable[..., Any]:
     name = operator._schema.name
-    written = [it.name for it in operator._schema.arguments if it.alias_info and it.alias_info.is_write]
+    written = schemas.mutable(operator._schema)
 
     def widened(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
         wide = {key: _widen(value) for key, value in arguments.items()}
