@@ -97,7 +97,12 @@ def test_the_page_and_the_headline_are_those_of_the_record():
         ("hang", ["crashes"], ["--reduce --no-builds"]),
         ("hang", ["out of time"], ["--reduce --no-builds"]),
         ("hang", ["starts", "starts"], ["--reduce --no-builds", "--no-builds"]),
-        ("hang", ["build-skipped", "starts", "wrong"], ["--reduce --no-builds", "--reduce", ""]),
+        ("hang", ["build-skipped", "crashes"], ["--reduce --no-builds", "--no-builds"]),
+        (
+            "hang",
+            ["build-skipped", "build-skipped", "starts", "wrong"],
+            ["--reduce --no-builds", "--no-builds", "--reduce", ""],
+        ),
         ("out of memory", ["build-skipped", "rejected"], ["--no-builds", ""]),
     ],
 )

@@ -9,6 +9,7 @@ import shlex
 import subprocess
 import sys
 import time
+from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 
@@ -45,13 +46,14 @@ def attempt(report: Report, kit: str) -> Try:
 
 def climb(report: Report, check: Callable[[list[str]], Try]) -> Try:
     """The quicker checks come first, and a failure is the answer."""
-    builds = ["--no-builds"]
-    for size in [*[["--reduce"]] * (report.symptom != "out of memory"), []]:
-        tried = check([*size, *builds])
-        if tried.rule == "build-skipped":
-            tried = check([*size, *(builds := [])])
+    sizes = [*[["--reduce"]] * (report.symptom != "out of memory"), []]
+    waiting = deque([*size, "--no-builds"] for size in sizes)
+    while waiting:
+        tried = check(options := waiting.popleft())
         if tried.verdict in (*FAILING, OUT_OF_TIME):
             break
+        if tried.rule == "build-skipped" and "--no-builds" in options:
+            waiting.append(options[:-1])
     return tried
 
 
