@@ -149,8 +149,6 @@ def _judge_one(findings: Findings) -> Boot:
     rule, reason = rules.decide(seen)
     control = rules.explaining_control(seen) if rule.verdict is Verdict.CRASHES else None
     boot = reading.describe(findings["boot"], seen, rule.verdict)
-    if rule.name == "refused-rank":
-        boot = replace(boot, signature=str(rules.refusal_before_exit(seen)), raised_in=None)
     stage = "config" if rule.verdict is Verdict.SKIPPED else boot.stage
     return replace(
         boot, stage=stage, rule=rule.name, reason=reason, control=control.name if control else None

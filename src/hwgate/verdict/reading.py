@@ -7,6 +7,7 @@ from typing import Any
 from hwgate.core.result import RankReport, Verdict
 from hwgate.emulator.trace import Trace
 from hwgate.verdict.evidence import COMPILERS, Compiled, Evidence, Figures, NoCode, Raised
+from hwgate.verdict.rules import refusal_before_exit
 from hwgate.workload import Boot
 
 Record = dict[str, Any]
@@ -41,6 +42,8 @@ def evidence_of(record: Record) -> Evidence:
     tokens, unbuilt = _last(record, "tokens").get("tokens"), next(_events(record, "unbuilt"), {})
     # Dummy weights are not logged as loaded until they have been processed too.
     processing = raised.passed_through(".*:process_weights_after_loading")
+    traces = {rank: _own_trace(record, rank) for rank in _ranks(record)}
+    faulted = (rank for rank, trace in traces.items() if trace.fatal or trace.stubs)
     return Evidence(
         device=record["device"],
         tier=record["tier"],
@@ -57,9 +60,9 @@ def evidence_of(record: Record) -> Evidence:
         stand_ins=tuple(event["what"] for event in _events(record, "stand_in")),
         built_unquantized="unquantized" in kinds,
         ranks=record.get("ranks", 1),
-        failed_rank=_failed_rank(record),
+        failed_rank=next(faulted, _failure(record).get("rank")),
         trace=_trace(record),
-        last_refusals=tuple(filter(None, (_own_trace(record, n).last_refusal for n in _ranks(record)))),
+        last_refusals=tuple(filter(None, (trace.last_refusal for trace in traces.values()))),
         gap=next(_events(record, "gap"), {}).get("what"),
         probed="probed" in kinds,
         other_target=_last(record, "other_target").get("what"),
@@ -103,6 +106,9 @@ def describe(record: Record, seen: Evidence, verdict: Verdict) -> Boot:
     if failed := next(_events(record, "build_failed"), None):
         signature = failed["error"]
     files = [frame.partition(":")[0] for frame in seen.raised.frames]
+    # The error is then only that of a process which saw the rank go.
+    if not (trace.fatal or trace.stubs) and (refusal := refusal_before_exit(seen)):
+        signature, files = str(refusal), []
     # The allocator frees its cache and tries again, so running out of memory is routine.
     refused = () if seen.raised else trace.refusals
     swallowed = [each for each in refused if each.reason != "out_of_memory" and each != trace.fatal]
@@ -169,12 +175,6 @@ def _trace(record: Record) -> Trace:
     own = _own_trace(record, _failure(record).get("rank"))
     whole = Trace.from_json(record["trace"])
     return replace(whole, guessed_last=own.guessed_last, last_refusal=own.last_refusal)
-
-
-def _failed_rank(record: Record) -> int | None:
-    traces = {rank: _own_trace(record, rank) for rank in _ranks(record)}
-    faulted = (rank for rank, trace in traces.items() if trace.fatal or trace.stubs)
-    return next(faulted, _failure(record).get("rank"))
 
 
 def _report(record: Record, rank: int) -> RankReport:

@@ -4,22 +4,50 @@ No draft may change the model's logits. So the engine's own drafter runs, on bla
 replaces what it proposes. Requests may generate one token only, which fixes how many are accepted.
 """
 
+import functools
 import json
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from hwgate.core import shapes
+from hwgate.core import flags, parallel, shapes
 from hwgate.core.boot_spec import DRAFT, PREFIX_HIT, BootSpec
+from hwgate.emulator import trace
+from hwgate.inside.boot import events
 from hwgate.inside.boot.comparison import small_model
-from hwgate.inside.boot.comparison.engine_process import Start
+from hwgate.inside.boot.comparison.engine_process import Engines, Start
 from hwgate.inside.boot.comparison.measuring import Answer
 from hwgate.inside.boot.comparison.requests import LONG_DECODE, ValueTraffic
+from hwgate.inside.boot.comparison.serving import Reference, Served, serve
+from hwgate.inside.boot.comparison.transformers_reference import TransformersReference
+from hwgate.system import progress
 
 WHAT = "speculative decoding"
 ACCEPTED, REJECTED = 11, 77
 NEW_TOKENS = 12
+
+
+def without_drafts(spec: BootSpec) -> BootSpec:
+    if not (names := [name for name, _ in flags.options(spec.flags) if name.startswith("--spec")]):
+        return spec
+    return replace(spec, flags=flags.without(spec.flags, *names))
+
+
+def served(spec: BootSpec, engines: Engines, reference: Reference, config: shapes.Config) -> Served | None:
+    """A failure here may come from the kit's small draft, so it only leaves these values unchecked."""
+    why = "Transformers lacks the model"
+    if isinstance(reference, TransformersReference):
+        progress.report(f"serving the small model with {WHAT}")
+        shrink_drafts(engines.model, config, parallel.ways(spec.flags, "tensor"))
+        blank = replace(engines, start=with_blank_drafts(engines.start))
+        work = functools.partial(serve, reference, new_tokens=NEW_TOKENS, sending=DraftedTraffic)
+        got: Served | None = blank.run(spec, work).value
+        if got and got.answers and not (got.unknown_read or trace.read(engines.folder / "trace").doubt):
+            return got
+        why = "they could not be computed" if got else "the small model did not run with it"
+    events.emit("left_out", what=f"{WHAT}: {why}")
+    return None
 
 
 def shrink_drafts(folder: Path, target: shapes.Config, ranks: int) -> None:
@@ -58,10 +86,10 @@ def with_blank_drafts(start: Start) -> Start:
 
 
 class DraftedTraffic(ValueTraffic):
-    def __init__(self, engine: Any) -> None:
-        super().__init__(engine, NEW_TOKENS)
+    def __init__(self, engine: Any, new_tokens: int) -> None:
+        super().__init__(engine, new_tokens)
         engine.collective_rpc("hwgate_propose", args=(ACCEPTED, REJECTED))
-        self.longest -= NEW_TOKENS
+        self.longest -= new_tokens
         self.accepted = False
 
     def answers(self, block_size: int) -> list[Answer]:

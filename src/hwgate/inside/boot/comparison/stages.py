@@ -4,7 +4,7 @@ import functools
 import json
 import shutil
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,32 +20,20 @@ from hwgate.inside.boot.comparison import (
     measuring,
     probe,
     rounding,
+    serving,
     small_model,
     speculation,
     transformers_reference,
 )
 from hwgate.inside.boot.comparison.engine_process import Engines, Ran, Start
 from hwgate.inside.boot.comparison.formats import checkpoint, schemes
-from hwgate.inside.boot.comparison.measuring import Answer
 from hwgate.inside.boot.comparison.plain_reference import PlainReference
-from hwgate.inside.boot.comparison.requests import NEW_TOKENS, ValueTraffic
+from hwgate.inside.boot.comparison.serving import Reference, Served
 from hwgate.inside.boot.comparison.transformers_reference import TransformersReference
 from hwgate.system import progress
 from hwgate.verdict.values import Errors, first_departing
 
-Reference = TransformersReference | PlainReference
 _OPERATORS = ("executed", "computed", "stood_in", "uncomputed")
-
-
-@dataclass(frozen=True)
-class Served:
-    answers: list[Answer]
-    workers: list[dict[str, Any]]
-    """What `Probe.hwgate_describe` said of each."""
-    unknown_read: str | None
-    new_tokens: int
-
-
 Serve = Callable[..., Served]
 Measure = Callable[[Served, dict[str, Any] | None], tuple[list[Errors], list[Errors]]]
 
@@ -63,7 +51,7 @@ def compare(spec: BootSpec, work: Path, start: Start) -> None:
 
 def _compare(spec: BootSpec, work: Path, start: Start) -> None:
     progress.report("writing a small model")
-    asked, spec = spec, _without_drafts(spec)
+    asked, spec = spec, speculation.without_drafts(spec)
     engines = Engines(start, work / "small-model", work)
     config, changes = _write_configuration(spec, engines.model)
     speculates = asked != spec
@@ -77,12 +65,12 @@ def _compare(spec: BootSpec, work: Path, start: Start) -> None:
         spec = reference.seeded
     online = None if declared else _setting(spec, "quantization") or None
 
-    serve = functools.partial(_serve, reference)
+    serve = functools.partial(serving.serve, reference)
     ran = engines.run(spec, serve)
     if ran.failed_on("q_scale") and checkpoint.drop_query_scales(engines.model):
         changes.append("the checkpoint has no scales for queries, which this backend refuses")
         ran = engines.run(spec, serve)
-    traced = trace.read(work / "trace")
+    doubt = trace.read(work / "trace").doubt
     measure = functools.partial(_measure, reference, online)
     if ran.value is None and any(event["kind"] == "request" for event in ran.events):
         ran = _wrong_before_failing(spec, engines, serve, measure) or ran
@@ -96,12 +84,13 @@ def _compare(spec: BootSpec, work: Path, start: Start) -> None:
     )
     missampled = sum(answer.missampled for answer in served.answers)
     if speculates and logits and not (first_departing(logits) or missampled):
-        if drafted := _with_drafts(asked, engines, reference, config):
+        if drafted := speculation.served(asked, engines, reference, config):
             logits += measure(drafted, None)[0]
             missampled = sum(answer.missampled for answer in drafted.answers)
             no_layer = f"without {speculation.WHAT} the logits are right, so no layer is named"
     elif speculates:
         events.emit("left_out", what=speculation.WHAT)
+    traced = trace.read(work / "trace")
     events.emit(
         "compared",
         reference=reference.name,
@@ -111,7 +100,7 @@ def _compare(spec: BootSpec, work: Path, start: Start) -> None:
         missampled=missampled,
         misquantized=_misquantized(reference.quantized, served),
         unknown_read=served.unknown_read,
-        emulator_gap=traced.doubt,
+        emulator_gap=doubt,
         operators={name: getattr(traced, name) for name in _OPERATORS},
         ranks=spec.ranks,
     )
@@ -119,33 +108,6 @@ def _compare(spec: BootSpec, work: Path, start: Start) -> None:
 
 def _setting(spec: BootSpec, name: str) -> str:
     return str(spec.arguments.get(name) or flags.value(spec.flags, flags.of_argument(name)) or "")
-
-
-def _without_drafts(spec: BootSpec) -> BootSpec:
-    if not (names := [name for name, _ in flags.options(spec.flags) if name.startswith("--spec")]):
-        return spec
-    return replace(spec, flags=flags.without(spec.flags, *names))
-
-
-def _with_drafts(
-    spec: BootSpec, engines: Engines, reference: Reference, config: dict[str, Any]
-) -> Served | None:
-    """A failure here may come from the kit's small draft, so it only leaves these values unchecked."""
-    why = "Transformers lacks the model"
-    if isinstance(reference, TransformersReference):
-        progress.report(f"serving the small model with {speculation.WHAT}")
-        speculation.shrink_drafts(engines.model, config, parallel.ways(spec.flags, "tensor"))
-        blank = replace(engines, start=speculation.with_blank_drafts(engines.start))
-        served: Served | None = blank.run(spec, functools.partial(_serve, reference, drafts=True)).value
-        if (
-            served
-            and served.answers
-            and not (served.unknown_read or trace.read(engines.folder / "trace").doubt)
-        ):
-            return served
-        why = "the small model did not run with it" if not served else "they could not be computed"
-    events.emit("left_out", what=f"{speculation.WHAT}: {why}")
-    return None
 
 
 def _write_configuration(spec: BootSpec, folder: Path) -> tuple[dict[str, Any], list[str]]:
@@ -168,31 +130,6 @@ def _wrong_before_failing(spec: BootSpec, engines: Engines, serve: Serve, measur
         if ran.value:
             return ran if first_departing(measure(ran.value, None)[0]) else None
     return None
-
-
-def _serve(
-    reference: Reference,
-    engine: Any,
-    *,
-    new_tokens: int = NEW_TOKENS,
-    layers: bool = False,
-    drafts: bool = False,
-) -> Served:
-    workers = engine.collective_rpc("hwgate_describe")
-    # Warm-up reads values that nothing uses.
-    before = engine.collective_rpc("hwgate_unknown_reads")
-    if layers:
-        engine.collective_rpc("hwgate_watch_layers")
-    traffic = speculation.DraftedTraffic(engine) if drafts else ValueTraffic(engine, new_tokens)
-    answers = traffic.answers(workers[0]["block_size"])
-    if lora := engine.vllm_config.lora_config:
-        adaptable = {key for worker in workers for key in worker["adaptable"]}
-        answers += traffic.adapted(reference.adapter(adaptable, lora.max_lora_rank))
-    if layers:
-        engine.collective_rpc("hwgate_save_layers")
-    after = engine.collective_rpc("hwgate_unknown_reads")
-    places = (place for (first, _), (count, place) in zip(before, after, strict=True) if count > first)
-    return Served(answers, workers, next(places, None), new_tokens)
 
 
 def _measure(
