@@ -16,7 +16,7 @@ from hwgate.report.markdown import code_span, escaped, page, table
 from hwgate.system.files import write_text
 
 ENGINE = "0.36.0"
-SCOPE = Scope(gpus=("sm89",), kv_dtypes=("auto",), parallel=("none",), rounds=1)
+SCOPE = Scope(rounds=1)
 PAGE = DATA / "docs" / "hunt.md"
 HEADING = "## Measured"
 LONGEST_REASON = 110

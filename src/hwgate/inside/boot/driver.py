@@ -2,7 +2,6 @@
 
 import functools
 import gc
-import importlib
 import json
 import os
 import shutil
@@ -19,7 +18,7 @@ from hwgate.core.settings import FULL_BUILDS
 from hwgate.emulator.activate import VALUES
 from hwgate.errors import MissingFeature
 from hwgate.inside import values
-from hwgate.inside.adapters import accounting, arguments, dummy_weights, inputs
+from hwgate.inside.adapters import accounting, arguments, dummy_weights, inputs, video_decoder
 from hwgate.inside.adapters.replicas import Replicas
 from hwgate.inside.boot import compiling, device_code, events, ranks, rocm, savings, tuning, whole
 from hwgate.inside.boot.configuring import configure
@@ -77,7 +76,8 @@ def serve(spec: BootSpec, work: Path) -> NoReturn:
     progress.report("importing the engine")
     if spec.amd:
         rocm.pin(spec.amd)
-    importlib.import_module("vllm.v1.engine.llm_engine")
+    if video_decoder.import_despite_it("vllm.v1.engine.llm_engine"):
+        events.emit("left_out", what=video_decoder.UNCHECKED)
 
     model = Path(spec.model)
     if spec.seed is not None:
