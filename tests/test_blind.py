@@ -103,6 +103,11 @@ def test_the_page_and_the_headline_are_those_of_the_record():
             ["build-skipped", "build-skipped", "starts", "wrong"],
             ["--reduce --no-builds", "--no-builds", "--reduce", ""],
         ),
+        (
+            "hang",
+            ["build-skipped", "does-not-fit", "crashes"],
+            ["--reduce --no-builds", "--no-builds", "--reduce"],
+        ),
         ("out of memory", ["build-skipped", "rejected"], ["--no-builds", ""]),
     ],
 )
@@ -112,7 +117,8 @@ def test_a_try_goes_from_quick_to_whole_and_ends_at_a_failure(symptom, answers, 
     def check(options):
         seen.append(" ".join(options))
         answer = next(left)
-        return Try("k", "inconclusive", answer) if answer == "build-skipped" else Try("k", answer)
+        verdicts = {"build-skipped": "inconclusive", "does-not-fit": "rejected"}
+        return Try("k", verdicts[answer], answer) if answer in verdicts else Try("k", answer)
 
     assert blind.climb(report(symptom=symptom), check).verdict == answers[-1]
     assert seen == asked

@@ -45,12 +45,13 @@ def attempt(report: Report, kit: str) -> Try:
 
 
 def climb(report: Report, check: Callable[[list[str]], Try]) -> Try:
-    """The quicker checks come first, and a failure is the answer."""
+    """The quicker checks come first, and a failure is the answer. A want of memory may hide another."""
     sizes = [*[["--reduce"]] * (report.symptom != "out of memory"), []]
     waiting = deque([*size, "--no-builds"] for size in sizes)
     while waiting:
         tried = check(options := waiting.popleft())
-        if tried.verdict in (*FAILING, OUT_OF_TIME):
+        beside_the_point = tried.rule == "does-not-fit" and report.symptom != "out of memory"
+        if tried.verdict in (*FAILING, OUT_OF_TIME) and not beside_the_point:
             break
         if tried.rule == "build-skipped" and "--no-builds" in options:
             waiting.append(options[:-1])

@@ -17,8 +17,8 @@ facts, so some of it is assumed.
 A try is `hwgate check` with the reporter's release, GPU, flags and variables, and `--values` if the output
 was wrong. It begins with `--reduce`, unless the report is of memory, and goes on to the whole model if that
 shows no failure. Both have `--no-builds`, and each that needs a [build](builds.md) is then run without it.
-The order differed for earlier first tries: batch 1 began with the whole model, and batches 2 and 3 did the
-reduced model's builds before the whole model.
+First tries differed from this: all ended at a model that does not fit, batch 1 began with the whole model,
+and batches 2 and 3 did the reduced model's builds before the whole model.
 It has no network, 10 GiB of memory and {MINUTES} minutes in all, on two x86 cores that other work shares.
 It is a *hit* if it gives the reported failure: the expected verdict with the reported error or, where there
 is no message, the same kind of fault. Anything else is a miss, even `inconclusive` or another failure.
