@@ -5,21 +5,23 @@ from typing import Any
 
 
 def fix(runner: Any, accepted: int, rejected: int) -> None:
-    """From one step to the next, the proposals begin with each possible number of `accepted` tokens."""
+    """From one step to the next, the proposals begin with each possible number of `accepted` tokens.
+
+    A drafter that answers in lists may find nothing, so it then goes one step without a proposal.
+    """
     speculator = getattr(runner, "speculator", None)
     owner, name = (speculator, "propose") if speculator else (runner, "propose_draft_token_ids")
     propose, steps = getattr(owner, name), itertools.count(1)
 
+    def proposal(length: int, right: int) -> list[int]:
+        return [accepted] * right + [rejected] * (length - right) if right <= length else []
+
     def fixed(*arguments: Any, **options: Any) -> Any:
         tokens, step = propose(*arguments, **options), next(steps)
         if isinstance(tokens, list):
-            return [_row(len(row), step + n, accepted, rejected) for n, row in enumerate(tokens)]
-        for n, row in enumerate(tokens):
-            row.copy_(row.new_tensor(_row(len(row), step + n, accepted, rejected)))
+            return [proposal(len(row), turn % (len(row) + 2)) for turn, row in enumerate(tokens, step)]
+        for turn, row in enumerate(tokens, step):
+            row.copy_(row.new_tensor(proposal(len(row), turn % (len(row) + 1))))
         return tokens
 
     setattr(owner, name, fixed)
-
-
-def _row(length: int, turn: int, accepted: int, rejected: int) -> list[int]:
-    return [accepted if place < turn % (length + 1) else rejected for place in range(length)]

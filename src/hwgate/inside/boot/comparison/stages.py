@@ -119,6 +119,9 @@ def _write_configuration(spec: BootSpec, folder: Path) -> tuple[dict[str, Any], 
         raise Inconclusive("--values needs a config.json, which this model lacks")
     config = json.loads(path.read_bytes())
     changes = small_model.shrink(config, parallel.ways(spec.flags, "tensor"))
+    if inner := transformers_reference.language_model(config):
+        config = inner
+        changes.append(f"Transformers lacks this model, so its {inner['architectures'][0]} is compared alone")
     path.write_text(json.dumps(config), "utf-8")
     return config, changes
 

@@ -37,6 +37,17 @@ def model_class(config: Config) -> Any:
     return getattr(transformers, config["architectures"][0], None) if known else None
 
 
+def language_model(config: Config) -> Config | None:
+    """Of a model that Transformers lacks, the language model within it, if it has that."""
+    text = shapes.text_part(config)
+    names = text.get("architectures") or [""]
+    if text is config or model_class(config) or not (kind := getattr(transformers, names[0], None)):
+        return None
+    shared = {key: config[key] for key in (*shapes.QUANTIZATION, "dtype", "torch_dtype") if key in config}
+    own = {key: value for key, value in text.items() if key != "auto_map"}
+    return shared | own | {"model_type": kind.config_class.model_type}
+
+
 class TransformersReference:
     name = f"Transformers {transformers.__version__} on the CPU, in float32"
 
