@@ -21,6 +21,8 @@ _CHOOSING = (
 _SPECULATIVE = ("--speculative-config", "--spec-model", "--spec-method", "--spec-tokens")
 # torch.compile follows a model with tensors that have shapes and no values.
 _TRACING = r"torch/(_dynamo/.*fake_value|_subclasses/fake_tensor)"
+# The batches of a capture are made from the configuration, and a graph cannot depend on a value.
+_CAPTURING = r"vllm/v1/worker/.*:capture_model$"
 _PLAIN_WEIGHTS = {"quantization_config": None, "compression_config": None}
 # Hopper would otherwise spend an hour on kernels that have no part in the failure.
 _CHEAP = {"sm90": {"VLLM_USE_DEEP_GEMM": "0", NO_BUILDS: "1"}}
@@ -101,7 +103,8 @@ def _unquantized(spec: BootSpec) -> BootSpec:
 def no_guess_decides(seen: Evidence) -> bool:
     """An error that every GPU shares may be the emulator's, unless no guessed value can have caused it."""
     error = seen.raised
-    return error.static or error.passed_through(_TRACING) or not (seen.trace.guessed or error.may_relay_cuda)
+    valueless = error.passed_through(_TRACING) or (error.by_vllm and error.passed_through(_CAPTURING))
+    return error.static or valueless or not (seen.trace.guessed or error.may_relay_cuda)
 
 
 def _not_from_cuda(seen: Evidence) -> bool:
