@@ -13,6 +13,7 @@ from hwgate.workload import quick
 
 FP8_CACHE = ("--kv-cache-dtype", "fp8")
 QUANTIZED = {"kind": "configured", "quantized": True}
+CAPTURING = ["vllm/v1/worker/gpu/model_runner.py:capture_model", "vllm/a.py:f"]
 STATIC = error("AttributeError: no such dtype")
 
 
@@ -96,6 +97,9 @@ def test_a_control_that_refuses_does_not_explain_any_other_error():
         (error("RuntimeError: CUDA error: unknown"), {}, False),
         (error("TorchRuntimeError: 3 is not 4", ["torch/_dynamo/utils.py:get_fake_value"]), GUESS, True),
         (error("RuntimeError: 3 is not 4", ["torch/_dynamo/eval_frame.py:_fn", "vllm/a.py:f"]), GUESS, False),
+        (error("AssertionError", CAPTURING, deliberate=True), GUESS, True),
+        (error("AssertionError", CAPTURING[1:], deliberate=True), GUESS, False),
+        (error("RuntimeError: CUDA error: unknown", CAPTURING), GUESS, False),
     ],
 )
 @pytest.mark.parametrize(
