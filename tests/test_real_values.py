@@ -129,3 +129,19 @@ def test_a_hybrid_models_prefix_hit_under_mtp(hwgate, exhaustive, engine, flags,
     assert result["verdict"] == verdict
     assert departs.pop("a prefix-cache hit with drafts") == (verdict == "wrong")
     assert not any(departs.values())
+
+
+@pytest.mark.parametrize(("engine", "verdict"), [("0.28.0", "wrong"), ("0.36.0", "starts")])
+def test_a_hybrid_models_state_after_a_step_without_drafts(hwgate, exhaustive, engine, verdict):
+    """https://github.com/vllm-project/vllm/issues/39273"""
+    if not exhaustive:
+        pytest.skip("set HWGATE_EXHAUSTIVE=1")
+    options = ["--gpu", "sm80", "--engine", engine, "--values", "--no-builds", "--json"]
+    drafts = '{"method":"ngram","num_speculative_tokens":3,"prompt_lookup_max":4,"prompt_lookup_min":2}'
+    done = hwgate("check", "hybrid", *options, "--", "--enforce-eager", "--speculative-config", drafts)
+    (result,) = done.json["results"]
+    requests = result["values"]["requests"]
+    departs = {each["request"]: each["worst_error"] > each["worst_tolerance"] for each in requests}
+    assert result["verdict"] == verdict
+    assert departs["a batched decode with drafts"] == (verdict == "wrong")
+    assert not any(wrong for request, wrong in departs.items() if "drafts" not in request)

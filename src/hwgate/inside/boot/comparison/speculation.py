@@ -43,9 +43,16 @@ def served(spec: BootSpec, engines: Engines, reference: Reference, config: shape
         blank = replace(engines, start=with_blank_drafts(engines.start))
         work = functools.partial(serve, reference, new_tokens=NEW_TOKENS, sending=DraftedTraffic)
         got: Served | None = blank.run(spec, work).value
-        if got and got.answers and not (got.unknown_read or trace.read(engines.folder / "trace").doubt):
+        if not got:
+            why = "the small model did not run with it"
+        elif got.unknown_read:
+            why = f"the engine read a value that was not computed, at {got.unknown_read}"
+        elif not got.answers:
+            why = "the engine accepted no draft"
+        elif doubt := trace.read(engines.folder / "trace").doubt:
+            why = doubt
+        else:
             return got
-        why = "they could not be computed" if got else "the small model did not run with it"
     events.emit("left_out", what=f"{WHAT}: {why}")
     return None
 
