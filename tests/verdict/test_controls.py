@@ -119,6 +119,23 @@ def test_a_failure_on_every_gpu_counts_if_no_guess_can_have_caused_it(
     assert (replace(failed, flags=("--enforce-eager",)) in controls) is counts
 
 
+@pytest.mark.parametrize(
+    ("failure", "own_reads", "rule"),
+    [
+        (error(), (), "control"),
+        (error(), ("vllm/backend.py:3 in count",), "shared-failure"),
+        (error("RuntimeError: CUDA error: unknown"), (), "shared-failure"),
+    ],
+)
+def test_the_defaults_explain_a_failed_request_if_they_serve_with_the_same_guesses(failure, own_reads, rule):
+    trace = {"unknown_reads": (*GUESS["unknown_reads"], *own_reads)}
+
+    def fails(spec):
+        return record(failure, device=spec.device, reached="generate", trace=trace) if spec.flags else []
+
+    assert settle(spec_on("sm86", *FP8_CACHE), fails)[0].rule == rule
+
+
 def test_speculation_is_dropped_before_any_other_gpu_is_tried():
     failed = spec_on("sm86", "--spec-method", "mtp")
     assert settle(failed, lambda spec: [STATIC] * bool(spec.flags))[1] == [replace(failed, flags=())]

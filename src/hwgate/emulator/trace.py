@@ -134,8 +134,13 @@ class Trace:
         return any((refusal.reason, refusal.code) == ("driver", _NO_DEVICE) for refusal in self.refusals)
 
     @property
+    def guesses(self) -> frozenset[str]:
+        """Each place where the host read a guess, and each kind of value that was made up."""
+        return frozenset(self.unknown_reads) | (frozenset(self.supplied) - _EXACT)
+
+    @property
     def guessed(self) -> bool:
-        return bool(self.unknown_reads or set(self.supplied) - _EXACT)
+        return bool(self.guesses)
 
     @property
     def doubt(self) -> str | None:

@@ -42,7 +42,8 @@ class Control:
         # A sampler that had no part in the failure is not worth building for another GPU.
         sampler = failed.real_sampler and (not seen.raised or "sampler" in roles.involved(seen))
         failed = replace(failed, typed_flags=(), whole_model=None, whole_flags=(), real_sampler=sampler)
-        if not self.counts(seen) or (changed := self.change(failed)) == failed:
+        at_best = replace(seen, survived=seen.trace.guesses)
+        if not self.counts(at_best) or (changed := self.change(failed)) == failed:
             return None
         if changed.gpu == failed.gpu or changed.sizing == "as given" or not seen.step_tokens:
             return changed
@@ -107,6 +108,14 @@ def no_guess_decides(seen: Evidence) -> bool:
     return error.static or valueless or not (seen.trace.guessed or error.may_relay_cuda)
 
 
+def _only_usual_guesses(seen: Evidence) -> bool:
+    """Guesses that a control serves with too, such as sampled tokens, stand for values that could be real.
+
+    A guessed weight may still upset another kernel's set-up, so this holds only for an error in a request.
+    """
+    return seen.stage == "generate" and not seen.raised.may_relay_cuda and seen.trace.guesses <= seen.survived
+
+
 def _not_from_cuda(seen: Evidence) -> bool:
     return seen.raised.passed_through(_TRACING) or not seen.raised.may_relay_cuda
 
@@ -127,7 +136,7 @@ PLAINER = {
             "defaults",
             "it starts on the same GPU with the default formats and backends",
             lambda spec: _without(spec, _CHOOSING),
-            lambda seen: no_guess_decides(seen) or _no_gpu_shares(seen),
+            lambda seen: no_guess_decides(seen) or _only_usual_guesses(seen) or _no_gpu_shares(seen),
         ),
         Control(
             NO_SPECULATION,

@@ -198,6 +198,8 @@ class Evidence:
     """The module that was being built when the boot ended."""
     build_failed: str | None = None
     controls: Mapping[str, Showed] = field(default_factory=dict)
+    survived: frozenset[str] = frozenset()
+    """The `trace.guesses` of the controls that start."""
 
     @property
     def refusal_behind_error(self) -> Refusal | None:

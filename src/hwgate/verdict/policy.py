@@ -160,7 +160,9 @@ def evidence_of(findings: Findings) -> Evidence:
         raise ValueError(f"its format is not {FORMAT}")
     seen = reading.evidence_of(findings["boot"])
     others = {name: reading.evidence_of(record) for name, record in findings["controls"].items()}
-    return replace(seen, controls={name: showed(other, seen) for name, other in others.items()})
+    shown = {name: showed(other, seen) for name, other in others.items()}
+    survived = (other.trace.guesses for name, other in others.items() if shown[name] is Showed.STARTS)
+    return replace(seen, controls=shown, survived=frozenset().union(*survived))
 
 
 def showed(control: Evidence, failed: Evidence) -> Showed:
