@@ -145,3 +145,14 @@ def test_a_hybrid_models_state_after_a_step_without_drafts(hwgate, exhaustive, e
     assert result["verdict"] == verdict
     assert departs["a batched decode with drafts"] == (verdict == "wrong")
     assert not any(wrong for request, wrong in departs.items() if "drafts" not in request)
+
+
+def test_a_wrapper_that_transformers_lacks_is_compared_by_its_language_model(hwgate, exhaustive):
+    if not exhaustive:
+        pytest.skip("set HWGATE_EXHAUSTIVE=1")
+    options = ["--gpu", "sm80", "--engine", "0.21.0", "--values", "--no-builds", "--json"]
+    done = hwgate("check", FIXTURES / "blind" / "41623", *options, "--", "-tp", "2", "-dcp", "2")
+    (result,) = done.json["results"]
+    assert result["verdict"] == "starts"
+    assert result["values"]["reference"].startswith("Transformers")
+    assert any("DeepseekV3ForCausalLM is compared alone" in change for change in result["changes"])
