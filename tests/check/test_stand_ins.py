@@ -11,12 +11,13 @@ NATIVE = {"patch_size": 14, "spatial_merge_size": 2}
 
 @pytest.fixture
 def completed(tmp_path):
-    def run(config, *others):
+    def run(config, *others, classes=None):
         (tmp_path / "config.json").write_text(json.dumps(config))
         for name in ("tokenizer.json", *others):
             (tmp_path / name).write_text("{}")
         path = tmp_path / "preprocessor_config.json"
-        return stand_ins.complete(tmp_path), json.loads(path.read_text()) if path.exists() else None
+        made = stand_ins.complete(tmp_path, lambda _: classes)
+        return made, json.loads(path.read_text()) if path.exists() else None
 
     return run
 
@@ -48,6 +49,11 @@ def test_the_processor_suits_the_encoders(completed, config, settings):
 
 def test_a_text_model_gets_no_processor(completed):
     assert completed({"hidden_size": 8}) == ([], None)
+
+
+@pytest.mark.parametrize("classes", [{}, {"image_processor_type": "Base"}])
+def test_a_model_whose_type_has_a_processor_gets_one(completed, classes):
+    assert completed({"vq_config": {}}, classes=classes) == (["processor"], classes)
 
 
 def test_the_models_own_files_are_left_alone(completed):

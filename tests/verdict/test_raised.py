@@ -164,3 +164,10 @@ def test_a_missing_field_is_vllms_own_only_in_one_of_its_dataclasses(module, is_
     with pytest.raises(AttributeError) as caught:
         _ = (dataclasses.dataclass(kind) if is_record else kind)().tokens
     assert raised_of(raised.describe(caught.value)).lacks_own_field is own
+
+
+@pytest.mark.parametrize(("fields", "is_config"), [({"model_type": "llama"}, True), ({}, False)])
+def test_a_missing_key_is_the_configurations_only_in_a_class_with_a_model_type(fields, is_config):
+    with pytest.raises(AttributeError) as caught:
+        _ = type("Some", (), fields)().vision_config
+    assert raised_of(raised.describe(caught.value)).lacks_config_key is is_config

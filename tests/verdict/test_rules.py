@@ -67,6 +67,7 @@ EXAMPLES = [
     ("kit-setting", record(set_by_kit("kv_cache_memory_bytes"), no_room())),
     ("host-resources", record(counted(), error("MemoryError: no", exhausted=True))),
     ("refusal", record(counted(), refusal())),
+    ("config-key", record(counted(), error(place=IN_PROCESSOR) | {"lacks_config_key": True})),
     ("kit-files", record(counted(), error(place=IN_PROCESSOR))),
     ("kit-files", record(counted(), MADE_UP, refusal(place=IN_PROCESSOR))),
     ("refusal", record(counted(), refusal(place=IN_PROCESSOR))),

@@ -42,6 +42,8 @@ class Raised:
     """The code that raised it held a tensor with no element, which is what a guessed zero makes."""
     lacks_own_field: bool = False
     """One of vLLM's own dataclasses was asked for a field that it does not declare."""
+    lacks_config_key: bool = False
+    """The model's configuration was asked for a key that it does not have."""
     exhausted: bool = False
     """The operating system had no memory, thread or disk space to give."""
 

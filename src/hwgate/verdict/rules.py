@@ -129,6 +129,10 @@ def _kit_files(seen: Evidence) -> bool:
     )
 
 
+def _processor_lacks_key(seen: Evidence) -> bool:
+    return seen.raised.lacks_config_key and seen.raised.passed_through(NEEDS_TOKENIZER)
+
+
 def _kit_request(seen: Evidence) -> bool:
     return seen.raised.passed_through(
         "vllm/(renderers/.*:render_cmpl|v1/engine/(llm_engine|async_llm).py:add_request)"
@@ -265,6 +269,8 @@ RULES = (
     Rule("all-to-all-library", UNSURE, _all_to_all_missing,
          "it needs {0}, which this engine lacks and the emulator does not model; --reduce checks one rank"),
     Rule("kit-outdated", UNSURE, _kit_outdated, "the engine's API is not as the kit expects"),
+    Rule("config-key", UNSURE, _processor_lacks_key,
+         "the model's configuration lacks a key that the engine needs to prepare its inputs"),
     Rule("kit-setting", UNSURE, _kit_setting, "the failure comes from {0}, which the kit set, not you"),
     Rule("kit-files", UNSURE, _kit_files,
          "the engine could not use the tokenizer or the processor that the kit gave it"),

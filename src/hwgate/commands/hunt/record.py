@@ -64,6 +64,8 @@ class Architecture:
         untouched = results.get(Step(cells[-1], "untouched"))
         if untouched and triage.fails_to_build(untouched):
             return State.NOT_BUILDABLE, cause(untouched)
+        if (media := results.get(Step(cells[-1], "media"))) and media.rule == "config-key":
+            return State.NOT_BUILDABLE, media.signature or cause(media)
         # An early refusal may be of the hunt's own changes, or hide what stops the model on a newer GPU.
         failed = [r for r in plain if r.verdict in (FAILING if r.late else BROKEN)]
         failed = [r for r in failed if not triage.fails_to_build(r)]
@@ -73,7 +75,7 @@ class Architecture:
             return State.NO_VERDICT, "its plainest cells are still to be run"
         if untouched and untouched.verdict is Verdict.SELECTED and triage.fails_to_build(plain[-1]):
             return State.NO_VERDICT, f"it builds only without the hunt's changes: {cause(plain[-1])}"
-        return State.NO_VERDICT, cause(results.get(Step(cells[-1], "media"), plain[-1]))
+        return State.NO_VERDICT, cause(media or plain[-1])
 
     @property
     def state(self) -> State:

@@ -11,7 +11,7 @@ PLAIN_GPUS = ("sm89", "sm90")
 """The plainest cell is on the first. Some architectures need the second."""
 ABOUT_THE_MODEL = ("unknown-input", "refusal", "kernel-check", *WANTS_CONTROL)
 """Under any other rule, the kit or the host stopped a boot, or the fault is beyond doubt."""
-WANTS_FILES = ("kit-setting", "kit-request", "system-call")
+WANTS_FILES = ("config-key", "kit-setting", "kit-request", "system-call")
 ANY_GPU = ("unknown-input", "refusal", "library-missing", *WANTS_FILES, *WANTS_CONTROL)
 TEXT_ONLY = "--language-model-only"
 Lookup = Callable[[Step], Result | None]

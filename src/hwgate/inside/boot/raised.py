@@ -45,6 +45,7 @@ def describe(error: BaseException) -> dict[str, Any]:
         "native_file": native and native[1],
         "saw_empty_tensor": bool(places) and _holds_empty_tensor(places[-1][0]),
         "lacks_own_field": _lacks_own_field(root),
+        "lacks_config_key": isinstance(root, AttributeError) and hasattr(type(root.obj), "model_type"),
         "exhausted": signature.is_host_limit(root),
     }
 

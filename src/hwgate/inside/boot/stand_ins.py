@@ -3,6 +3,7 @@
 import itertools
 import json
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -31,8 +32,11 @@ _LINE_BREAKS = ["\n" * count for count in range(1, 5)]
 _IMAGE_TOKENS = 16384
 
 
-def complete(model: Path) -> list[str]:
-    """Writes into the folder whichever of the two it lacks, and returns their names."""
+def complete(model: Path, naming: Callable[[str], dict[str, str] | None]) -> list[str]:
+    """Writes into the folder whichever of the two it lacks, and returns their names.
+
+    `naming` is `processor_classes.naming`.
+    """
     path = model / "config.json"
     config = json.loads(path.read_text("utf-8")) if path.exists() else {}
     files: dict[str, Any] = {}
@@ -40,12 +44,11 @@ def complete(model: Path) -> list[str]:
     if not any((model / name).exists() for name in VOCABULARIES):
         files |= _tokenizer(config)
         made.append(TOKENIZER)
-    if (
-        not any((model / name).exists() for name in _PROCESSORS)
-        and (settings := _processor(config)) is not None
-    ):
-        files[_PROCESSORS[0]] = settings
-        made.append(PROCESSOR)
+    if not any((model / name).exists() for name in _PROCESSORS):
+        classes, settings = naming(str(config.get("model_type"))), _processor(config)
+        if (classes, settings) != (None, None):
+            files[_PROCESSORS[0]] = (classes or {}) | (settings or {})
+            made.append(PROCESSOR)
     for name, content in files.items():
         (model / name).write_text(json.dumps(content), "utf-8")
     return made
@@ -102,7 +105,7 @@ def _tokenizer(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def _processor(config: dict[str, Any]) -> dict[str, Any] | None:
-    """Transformers picks the class by the model's type. These keys make its output suit the encoders."""
+    """These keys make its output suit the encoders."""
     vision = next(
         (t["vision_config"] for t in _tables(config) if isinstance(t.get("vision_config"), dict)), None
     )

@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from hwgate.inside.adapters import processor_classes
 from hwgate.inside.boot import events, stand_ins
 from hwgate.inside.imports import after_import
 
@@ -15,7 +16,7 @@ def furnish(model: Path, work: Path) -> Path:
     copy = Path(tempfile.mkdtemp(dir=work), "model")
     shutil.copytree(model, copy, copy_function=shutil.copyfile)
     copy.chmod(0o755)
-    for what in stand_ins.complete(copy):
+    for what in stand_ins.complete(copy, processor_classes.naming):
         events.emit("stand_in", what=what)
         events.emit("left_out", what=stand_ins.UNCHECKED[what])
     return copy
