@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hwgate.boots import pool
-from hwgate.commands.hunt import journal, running, triage
+from hwgate.commands.hunt import journal, record, running, triage
 from hwgate.commands.hunt.plan import Scope, plan
 from hwgate.core import flags
 from hwgate.core.request import Axes
@@ -169,6 +169,17 @@ def test_an_architecture_that_needs_its_encoders_gets_them(hunt, world, monkeypa
     world.rule = lambda spec: text_only if "--language-model-only" in spec.flags else None
     assert states(hunt(f"{FEW} --json")) == {"Dense": "starts"}
     assert world.cells[-1].sizing == "whole"
+
+
+@pytest.mark.parametrize(("rule", "state"), [("config-key", "not buildable"), ("kit-files", "no verdict")])
+def test_a_default_that_lacks_its_processors_key_is_not_buildable(rule, state):
+    older, newer = triage.plain_cells("Dense")
+    rules = {journal.Step(older): "kit-setting", journal.Step(newer, "media"): rule}
+    answers = [
+        journal.Answer(step, Result("0.36.0", "sm90", "emulated", Verdict.INCONCLUSIVE, "", rule=each))
+        for step, each in rules.items()
+    ]
+    assert record.Architecture("Dense", None, 0, answers).state == state
 
 
 def test_an_error_with_no_cause_gets_the_usual_controls(hunt, world):
