@@ -1,4 +1,4 @@
-"""Kills `engines add`, `bisect` and `matrix` at random moments, and checks what each kill leaves."""
+"""Kills `engines add`, `bisect`, `matrix` and `hunt` at random moments, and checks what each kill leaves."""
 
 import argparse
 import contextlib
@@ -28,7 +28,12 @@ sys.path += [str(TESTS), str(TESTS / "bisect")]
 import histories  # noqa: E402
 import toy  # noqa: E402
 
-KILLS = {"add": 40, "bisect": 40, "matrix": 20}
+KILLS = {"add": 40, "bisect": 40, "matrix": 20, "hunt": 8}
+ON_A_REAL_ENGINE = {
+    "matrix": "--gpu sm80 --gpu sm86",
+    "hunt": "--gpu sm89 --format unquantized --kv-dtype auto --parallel none --no-builds --architecture "
+    "GemmaForCausalLM,GPT2LMHeadModel,LlamaForCausalLM,MistralForCausalLM,OPTForCausalLM,Qwen3ForCausalLM",
+}
 SIGNALS = {signal.SIGKILL: 8, signal.SIGTERM: 1, signal.SIGINT: 1}
 GRACE_SECONDS, RUN_SECONDS = 8, 900
 
@@ -89,7 +94,7 @@ def bisect_jobs(folder: Path, index: toy.Index) -> Callable[[], Job]:
     return lambda: toy_job(folder, index, words, answer)
 
 
-def matrix_job(engine: str) -> Job:
+def real_job(command: str, engine: str) -> Job:
     """The variable is part of a verdict's key, and its result names it."""
     nonce = uuid.uuid4().hex
 
@@ -104,7 +109,8 @@ def matrix_job(engine: str) -> Job:
     def answer(data: dict) -> object:
         return [[r[name] for name in ("device", "row", "verdict", "selected")] for r in data["results"]]
 
-    words = ["matrix", "--engine", engine, "--gpu", "sm80", "--gpu", "sm86", "--env", f"HWGATE_KILLS={nonce}"]
+    options = ON_A_REAL_ENGINE[command].split()
+    words = [command, "--engine", engine, *options, "--env", f"HWGATE_KILLS={nonce}"]
     return Job(words, {"HWGATE_KILLS": nonce}, nonce, stored, answer, containers=True)
 
 
@@ -234,8 +240,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", choices=KILLS, action="append")
-    parser.add_argument("--times", type=int, metavar="N", help="kills of each command [40, 40, 20]")
-    parser.add_argument("--engine", default="0.35.0", help="the real engine that matrix asks")
+    parser.add_argument("--times", type=int, metavar="N", help="kills of each command [40, 40, 20, 8]")
+    parser.add_argument("--engine", default="0.35.0", help="the real engine that matrix and hunt ask")
     options = parser.parse_args()
     if options.times is not None and options.times < 1:
         parser.error("--times must be 1 or more")
@@ -246,8 +252,8 @@ def main() -> int:
     for name in dict.fromkeys(options.only or KILLS):
         times, chance = options.times or KILLS[name], random.Random(f"{name} {options.seed}")
         print(f"Killing {name} {times} times", file=sys.stderr, flush=True)
-        if name == "matrix":
-            done[name] = Series(functools.partial(matrix_job, options.engine), chance)
+        if name in ON_A_REAL_ENGINE:
+            done[name] = Series(functools.partial(real_job, name, options.engine), chance)
             done[name].measure(times, in_a_row=times)
             continue
         with tempfile.TemporaryDirectory(prefix="kills-") as scratch:
