@@ -95,16 +95,13 @@ def bisect_jobs(folder: Path, index: toy.Index) -> Callable[[], Job]:
 
 
 def real_job(command: str, engine: str) -> Job:
-    """The variable is part of a verdict's key, and its result names it."""
-    nonce = uuid.uuid4().hex
-
-    @functools.cache
-    def is_ours(path: str) -> bool:
-        return path.endswith(".json") and nonce.encode() in Path(path).read_bytes()
+    """The variable gives its verdicts new keys. Every new verdict counts as its own, so run nothing else."""
+    nonce, folder = uuid.uuid4().hex, cache_folder("verdicts")
+    earlier = set(folder.glob("*.json"))
 
     def stored() -> dict:
-        entries = list(os.scandir(cache_folder("verdicts")))
-        return {f"verdict {entry.name}": entry.stat().st_mtime_ns for entry in entries if is_ours(entry.path)}
+        own = set(folder.glob("*.json")) - earlier
+        return {f"verdict {path.name}": path.stat().st_mtime_ns for path in own}
 
     def answer(data: dict) -> object:
         return [[r[name] for name in ("device", "row", "verdict", "selected")] for r in data["results"]]
