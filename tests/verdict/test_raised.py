@@ -171,3 +171,11 @@ def test_a_missing_key_is_the_configurations_only_in_a_class_with_a_model_type(f
     with pytest.raises(AttributeError) as caught:
         _ = type("Some", (), fields)().vision_config
     assert raised_of(raised.describe(caught.value)).lacks_config_key is is_config
+
+
+@pytest.mark.parametrize(("file", "native"), [("csrc/sparse.cu", "sparse.cu"), ("csrc/sparse.py", None)])
+def test_a_frame_of_native_code_names_the_file_of_a_kernels_check(file, native):
+    with pytest.raises(RuntimeError) as caught:
+        exec(compile("raise RuntimeError('Check failed')", file, "exec"), {})
+    seen = raised_of(raised.describe(caught.value))
+    assert (seen.native_file, seen.by_kernel) == (native, bool(native))

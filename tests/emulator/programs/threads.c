@@ -32,6 +32,10 @@ static void *work(void *seed) {
 
 static void *one_call(void *unused) {
   assert(!cuCtxSynchronize());
+  CUcontext context;
+  unsigned long long named = 0, current = 0;
+  assert(!cuCtxGetCurrent(&context) && !cuCtxGetId(context, &named) && !cuCtxGetId(NULL, &current));
+  assert(named && named == current);
   return unused;
 }
 

@@ -14,7 +14,7 @@ from typing import Any
 
 from hwgate import signature
 
-# C++ has no traceback, so its macros put the file and line into the message.
+# C++ has no traceback, so its macros put the file and line into the message. TVM's make up a frame.
 _NATIVE_PLACE = re.compile(r"([\w-]+\.(?:cu|cuh|cpp|cc|hpp|h|inl)):\d+")
 
 
@@ -32,7 +32,8 @@ def describe(error: BaseException) -> dict[str, Any]:
     if not deliberate:
         # These are what using a stand-in raises, such as the None in the tokenizer's place.
         conditions = [statement] if statement and isinstance(root, AttributeError | TypeError) else []
-    native = _NATIVE_PLACE.search(str(root))
+    innermost = [f"{_file(frame)}:{line}" for frame, line in places[-1:]]
+    native = _NATIVE_PLACE.search(" ".join([str(root), *innermost]))
     return {
         "signature": signature.of_exception(error),
         "types": _types(root),

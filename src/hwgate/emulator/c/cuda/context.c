@@ -68,6 +68,9 @@ CUresult cuDriverGetVersion(int *out) { return GIVE(out, gpu()->driver_cuda); }
 CUresult cuDeviceGetCount(int *out) { return GIVE(out, gpus_visible()); }
 CUresult cuDeviceGet(CUdevice *out, int ordinal) { return check_device(ordinal) ?: GIVE(out, ordinal); }
 CUresult cuCtxGetDevice(CUdevice *out) { return GIVE(out, context_ordinal()); }
+CUresult cuCtxGetId(CUcontext context, unsigned long long *out) {
+  return check_context(context) ?: GIVE(out, ordinal_for(context) + 1ULL);
+}
 CUresult cuCtxGetLimit(size_t *out, CUlimit limit) { return get_limit(out, limit); }
 CUresult cuCtxSetLimit(CUlimit limit, size_t value) { return set_limit(limit, value); }
 CUresult cuCtxSynchronize(void) { return streams_wait(); }
