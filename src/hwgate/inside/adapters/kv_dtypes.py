@@ -23,6 +23,8 @@ FEWER_BITS = (
     "octave_k3v3",
     "octave_k3v3_compact",
     "mxfp4_mla",
+    "nvfp4_swa_fp8",
+    "nvfp4_4over6_swa_fp8",
 )
 QUANTIZED = (*EIGHT_BITS, *FEWER_BITS)
 KNOWN = (*BASELINE, *QUANTIZED)

@@ -1,6 +1,8 @@
 """vLLM's choice of an FP8 linear kernel, on whichever device is pinned."""
 
 import os
+import re
+from dataclasses import replace
 from typing import Any
 from unittest import mock
 
@@ -11,6 +13,13 @@ from hwgate.inside.adapters.outcome import Outcome, attempt
 CUTLASS = "CutlassFP8ScaledMMLinearKernel"
 MARLIN = "MarlinFP8ScaledMMLinearKernel"
 TRITON_BLOCK = "TritonFp8BlockScaledMMKernel"
+_RENAMED = {
+    "CutlassFp8LinearKernel": CUTLASS,
+    "MarlinFp8LinearKernel": MARLIN,
+    "TritonFp8BlockLinearKernel": TRITON_BLOCK,
+    "CutlassFp8BlockLinearKernel": "CutlassFp8BlockScaledMMKernel",
+}
+"""Tests and recorded signatures know a kernel by its first name, whatever the engine now calls it."""
 BLOCK = 128
 WIDTH = 512
 TOKENS = 16
@@ -22,13 +31,23 @@ def select_fp8(scales: str = "tensor", **arguments: Any) -> Outcome:
     def choose() -> Outcome:
         with configured(**arguments) as config:
             kernel = _init_kernel(config, scales)
-        return Outcome(type(kernel).__name__, built=kernel)
+        return Outcome(first_name(type(kernel).__name__), built=kernel)
 
-    return attempt(choose)
+    outcome = attempt(choose)
+    if not outcome.refusal:
+        return outcome
+    both_names = re.sub("|".join(_RENAMED), lambda name: f"{name[0]} ({_RENAMED[name[0]]})", outcome.refusal)
+    return replace(outcome, refusal=both_names)
+
+
+def first_name(name: str) -> str:
+    return _RENAMED.get(name, name)
 
 
 def ask_for_triton_block_fp8() -> Outcome:
     """Every release ranks another kernel first, so this asks for Triton's as a user would."""
+    # Under a name that is not known here, the kernel would seem to have been passed over.
+    kernel_class(TRITON_BLOCK)
     if has_argument("linear_backend"):
         return select_fp8("block", linear_backend="triton")
     others = [name for name in _ranking("_POSSIBLE_FP8_BLOCK_KERNELS") if name != TRITON_BLOCK]
@@ -61,7 +80,8 @@ def multiply_blocks(kernel: Any) -> None:
 def kernel_class(name: str) -> Any:
     from vllm.model_executor.kernels import linear
 
-    return getattr(linear, name)
+    later = (new for new, first in _RENAMED.items() if first == name and hasattr(linear, new))
+    return getattr(linear, next(later, name))
 
 
 def cutlass_gate_accepts(capability: int | None = None) -> bool:
@@ -78,7 +98,7 @@ def _ranking(table: str) -> list[str]:
     from vllm.model_executor.kernels import linear
     from vllm.platforms import PlatformEnum
 
-    return [kernel.__name__ for kernel in getattr(linear, table)[PlatformEnum.CUDA]]
+    return [first_name(kernel.__name__) for kernel in getattr(linear, table)[PlatformEnum.CUDA]]
 
 
 def _init_kernel(config: Any, scales: str) -> Any:
