@@ -3,7 +3,7 @@
 import pytest
 
 from hwgate.errors import MissingFeature
-from hwgate.inside.adapters.linear import CUTLASS, MARLIN
+from hwgate.inside.adapters.linear import CUTLASS, MARLIN, first_name
 from hwgate.workload import quick
 
 pytestmark = [pytest.mark.emulated, pytest.mark.boot]
@@ -33,10 +33,10 @@ def test_fp8_checkpoint_starts_on_an_a100(boot, eager):
 
 def test_asking_for_marlin_starts_on_an_a100(boot):
     seen = on_an_a100(boot, quick(MODEL, linear_backend="marlin"))
-    assert (seen.verdict, seen.selected.get("linear")) == ("starts", MARLIN), str(seen)
+    assert (seen.verdict, first_name(seen.selected.get("linear", ""))) == ("starts", MARLIN), str(seen)
 
 
 @pytest.mark.parametrize("gpu", ["sm89", "sm90"])
 def test_ada_and_hopper_start_on_cutlass(boot, gpu):
     seen = boot(quick(MODEL), gpu=gpu)
-    assert (seen.verdict, seen.selected.get("linear")) == ("starts", CUTLASS), str(seen)
+    assert (seen.verdict, first_name(seen.selected.get("linear", ""))) == ("starts", CUTLASS), str(seen)

@@ -3,7 +3,7 @@
 import pytest
 
 from hwgate.inside.adapters import attention, kv_dtypes
-from hwgate.inside.adapters.kv_dtypes import FP8, KNOWN, TURBOQUANT
+from hwgate.inside.adapters.kv_dtypes import FP8, KNOWN, RECIPES, TURBOQUANT
 
 pytestmark = pytest.mark.mocked
 
@@ -21,7 +21,7 @@ def test_engine_has_no_dtype_that_the_suites_do_not_know():
 @pytest.mark.parametrize("dtype", KNOWN)
 def test_cache_configuration_accepts_a_listed_dtype(dtype):
     configuration = kv_dtypes.configure(dtype)
-    assert configuration.chosen == dtype, str(configuration)
+    assert configuration.chosen == RECIPES.get(dtype, dtype), str(configuration)
 
 
 @pytest.mark.parametrize("dtype", ["int4", "int2", "fp2", "turboquant_2bit_nc", "int2_per_token_head"])

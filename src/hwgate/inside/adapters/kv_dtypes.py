@@ -23,11 +23,11 @@ FEWER_BITS = (
     "octave_k3v3",
     "octave_k3v3_compact",
     "mxfp4_mla",
-    "nvfp4_swa_fp8",
-    "nvfp4_4over6_swa_fp8",
 )
 QUANTIZED = (*EIGHT_BITS, *FEWER_BITS)
-KNOWN = (*BASELINE, *QUANTIZED)
+RECIPES = {"nvfp4_swa_fp8": "nvfp4", "nvfp4_4over6_swa_fp8": "nvfp4_4over6"}
+"""The configuration turns each into one dtype for sliding windows, and this one for the other layers."""
+KNOWN = (*BASELINE, *QUANTIZED, *RECIPES)
 
 
 def of_engine() -> tuple[str, ...]:
