@@ -103,6 +103,21 @@ def test_signature_drops_paths_lines_and_addresses():
     assert signature.normalise(text) == "check, mm.cuh at ADDRESS see https://example.org/a/b"
 
 
+@pytest.mark.parametrize(
+    ("first", "later", "same"),
+    [
+        ("CutlassFP8ScaledMMLinearKernel", "CutlassFp8LinearKernel", True),
+        ("TritonFp8BlockScaledMMKernel", "TritonFp8BlockLinearKernel", True),
+        ("FlashInferDeepGEMMBlockScaledKernel", "FlashInferDeepGemmBlockLinearKernel", True),
+        ("CutlassFP8ScaledMMLinearKernel", "CutlassFp8BlockLinearKernel", False),
+        ("MarlinLinearKernel", "MarlinExperts", False),
+    ],
+)
+def test_a_respelled_kernel_is_still_the_recorded_choice(first, later, same):
+    assert signature.names_a_choice(f"selected {first}", {"linear": f"Other, {later}"}) is same
+    assert not signature.names_a_choice(f"refused {first}", {"linear": later})
+
+
 def test_signature_is_that_of_the_root_cause():
     def convert():
         raise AssertionError

@@ -209,7 +209,15 @@ def test_the_generic_test_decides_a_saved_case(run, version, answer, outcome):
     run(version, answer).assert_outcomes(**{outcome: 1})
 
 
-@pytest.mark.parametrize(("kernel", "outcome"), [("SlowKernel", "xfailed"), ("Slow", "passed")])
+@pytest.mark.parametrize(
+    ("kernel", "outcome"),
+    [
+        ("SlowKernel", "xfailed"),
+        ("SLOWScaledMMLinearKernel", "xfailed"),
+        ("Slow", "passed"),
+        ("SlowBlockKernel", "passed"),
+    ],
+)
 def test_a_record_may_name_a_kernel_that_must_not_be_selected(run, kernel, outcome):
     edit(run.record, "RuntimeError: no kernel image is available for", f"selected {kernel}")
     run("0.3.0", STARTS).assert_outcomes(**{outcome: 1})

@@ -38,10 +38,10 @@ class Reported:
     def reproduced(self) -> bool:
         if self.result.tier == "mocked":
             return self.result.verdict is Verdict.REPRODUCED
-        seen = [self.result.signature or ""] * (self.result.verdict in FAILING)
-        seen += [f"selected {name}" for name in self.result.selected.values()]
+        error, result = self.entry["error"], self.result
+        failed = result.verdict in FAILING and signature.matches(error, result.signature or "")
         controlled = self.control is not None and self.control.verdict in (Verdict.STARTS, Verdict.SELECTED)
-        return controlled and any(signature.matches(self.entry["error"], text) for text in seen)
+        return controlled and (failed or signature.names_a_choice(error, result.selected))
 
 
 @dataclass(frozen=True)

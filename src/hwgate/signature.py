@@ -3,6 +3,7 @@
 import errno
 import re
 import traceback
+from collections.abc import Mapping
 
 MAX_LENGTH = 400
 HOST_LIMIT = re.compile(
@@ -14,6 +15,7 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _FOLDERS = re.compile(r"(?<![\w:/.])(?:/[\w.+@~-]+)+/(?=[\w.+@~-])")
 _ADDRESS = re.compile(r"\b0x[0-9a-fA-F]{6,}\b")
 _LINE_NUMBER = re.compile(r"(\.(?:py|cu|cuh|cpp|cc|hpp|h))(?::\d+)+,?")
+_SPELLING = re.compile(r"(scaled(mm)?|linear)+(?=kernel$)")
 # Dynamo quotes an operator's error after a listing of its arguments, and keeps no other link to it.
 _WHILE_TRACING = re.compile(r"\): got \w+(?:Error|Exception)\((['\"])(.+)\1\)$", re.MULTILINE)
 
@@ -30,6 +32,18 @@ def matches(recorded: str, seen: str) -> bool:
     before = r"(?<!\w)" if re.match(r"\w", wanted) else ""
     after = r"(?!\w)" if re.search(r"\w$", wanted) else ""
     return bool(wanted) and re.search(before + re.escape(wanted) + after, normalise(seen)) is not None
+
+
+def same_kernel(one: str, other: str) -> bool:
+    """vLLM respells its kernels: CutlassFP8ScaledMMLinearKernel became CutlassFp8LinearKernel."""
+    return _SPELLING.sub("", one.lower()) == _SPELLING.sub("", other.lower())
+
+
+def names_a_choice(recorded: str, selected: Mapping[str, str]) -> bool:
+    """Whether the recorded text is "selected NAME", for a kernel that a boot chose."""
+    word, _, name = recorded.partition(" ")
+    chosen = (each for names in selected.values() for each in names.split(", "))
+    return word == "selected" and any(same_kernel(name, each) for each in chosen)
 
 
 def root_cause(error: BaseException) -> BaseException:

@@ -25,8 +25,7 @@ def decide(boot, recorded_case, tier):
     )
     seen = boot(workload, gpu=asked.gpu, control=asked.control)
 
-    kernels = {f"selected {name}" for names in seen.selected.values() for name in names.split(", ")}
-    assert recorded not in kernels, recorded
+    assert not signature.names_a_choice(recorded, seen.selected), recorded
     in_time = not seen.late or signature.matches(asked.late_refusal or "", str(seen))
     refused = seen.verdict == "rejected" and in_time and not signature.matches(recorded, str(seen))
     assert seen.verdict in ("starts", "selected") or refused, str(seen)

@@ -81,6 +81,15 @@ def test_a_control_that_gave_no_verdict_says_nothing(elsewhere, rule):
     assert boot.rule == rule
 
 
+@pytest.mark.parametrize(("device", "advised"), [("sm80", True), ("sm90", False)])
+def test_a_control_that_waits_for_a_build_is_named_unless_it_never_builds(device, advised):
+    unbuilt = [{"kind": "unbuilt", "name": "moe"}, error("KeyError: 1")]
+    answers = {"sm86": [error()], device: unbuilt}
+    boot, _ = settle(spec_on("sm86"), lambda spec: answers.get(spec.device, [refusal()]))
+    assert boot.rule == "unexplained"
+    assert (f"the control {device} needs a run-time build" in boot.reason) is advised
+
+
 def test_a_control_that_refuses_does_not_explain_any_other_error():
     boot, _ = settle(spec_on("sm86"), lambda spec: [error() if spec.device == "sm86" else refusal()])
     assert boot.rule == "unexplained"

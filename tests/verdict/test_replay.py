@@ -53,12 +53,12 @@ def test_a_case_fails_as_recorded_on_a_broken_release_and_not_on_a_fixed_one(pat
         seen, recorded = policy.judge(boot["findings"]), case.signature("emulated", boot["mode"])
         if "values" in boot:
             seen = values.joined(seen, values.judge(boot["values"]))
-        chosen = [f"selected {name}" for names in seen.selected.values() for name in names.split(", ")]
-        shown = any(signature.matches(recorded.text, text) for text in (str(seen), *chosen))
+        chosen = signature.names_a_choice(recorded.text, seen.selected)
+        shown = chosen or signature.matches(recorded.text, str(seen))
         assert shown == is_affected(path), seen
         if not shown:
             assert seen.verdict in ("starts", "selected", "rejected"), seen.reason
-        elif recorded.text not in chosen:
+        elif not chosen:
             assert seen.verdict in ("crashes", "wrong") or (seen.verdict == "rejected" and seen.late), (
                 seen.reason
             )

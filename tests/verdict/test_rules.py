@@ -244,6 +244,12 @@ def test_the_cores_own_error_outranks_the_front_ends_and_one_that_it_went_on_fro
     assert boot.raised_in == "vllm/mla.py"
 
 
+def test_the_call_that_a_rank_left_on_is_the_signature_only_if_it_decides():
+    left = of_ranks(record(CANCELLED, trace=refused(NO_IMAGE)))
+    assert (judged(left).signature, judged(left).raised_in) == (str(NO_IMAGE), None)
+    assert judged(left | {"ending": "it hit the memory limit"}).signature == CANCELLED["signature"]
+
+
 def test_a_swallowed_refusal_is_shown_and_a_swallowed_trap_is_the_signature():
     (warning,) = judged(started(trace={"refusals": (NO_IMAGE, FULL)})).warnings
     assert str(NO_IMAGE) in warning

@@ -92,6 +92,9 @@ class BootSpec:
         own = {name: value for name, value in self.kit_arguments.items() if name != "load_format"}
         return replace(self, values=True, kit_arguments=own, real_sampler=False, seed=None)
 
+    def eagerly(self) -> "BootSpec":
+        return replace(self, arguments={**self.arguments, "enforce_eager": True})
+
     @property
     def amd(self) -> AmdGpu | None:
         return find_amd(self.gpu.name) if self.gpu and self.device.startswith("gfx") else None

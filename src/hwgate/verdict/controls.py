@@ -69,6 +69,10 @@ def sharing_gpus(seen: Evidence) -> list[str]:
     return [name for name in seen.controls_that(Showed.SAME_FAILURE) if name not in PLAINER]
 
 
+def could_build(name: str) -> bool:
+    return NO_BUILDS not in _CHEAP.get(name, {})
+
+
 def _moved(spec: BootSpec, text: str, room: int = 1) -> BootSpec:
     """The model fits the failed GPU, so the control gets `room` times that memory."""
     gpu = find_gpu(text)

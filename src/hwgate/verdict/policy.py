@@ -149,10 +149,19 @@ def _judge_one(findings: Findings) -> Boot:
     rule, reason = rules.decide(seen)
     control = rules.explaining_control(seen) if rule.verdict is Verdict.CRASHES else None
     boot = reading.describe(findings["boot"], seen, rule.verdict)
+    if rule.finds_error:
+        boot = replace(boot, signature=str(rule.applies(seen)), raised_in=None)
+    if rule.name in rules.WANTS_CONTROL and rule.verdict not in FAILING and (unbuilt := _unbuilt(findings)):
+        reason = f"{reason}; the control {unbuilt} needs a run-time build, so leave out --no-builds"
     stage = "config" if rule.verdict is Verdict.SKIPPED else boot.stage
     return replace(
         boot, stage=stage, rule=rule.name, reason=reason, control=control.name if control else None
     )
+
+
+def _unbuilt(findings: Findings) -> str | None:
+    stopped = (name for name, record in findings["controls"].items() if reading.evidence_of(record).unbuilt)
+    return next(filter(controls.could_build, stopped), None)
 
 
 def evidence_of(findings: Findings) -> Evidence:

@@ -7,7 +7,6 @@ from typing import Any
 from hwgate.core.result import RankReport, Verdict
 from hwgate.emulator.trace import Trace
 from hwgate.verdict.evidence import COMPILERS, Compiled, Evidence, Figures, NoCode, Raised
-from hwgate.verdict.rules import refusal_before_exit
 from hwgate.workload import Boot
 
 Record = dict[str, Any]
@@ -106,9 +105,6 @@ def describe(record: Record, seen: Evidence, verdict: Verdict) -> Boot:
     if failed := next(_events(record, "build_failed"), None):
         signature = failed["error"]
     files = [frame.partition(":")[0] for frame in seen.raised.frames]
-    # The error is then only that of a process which saw the rank go.
-    if not (trace.fatal or trace.stubs) and (refusal := refusal_before_exit(seen)):
-        signature, files = str(refusal), []
     # The allocator frees its cache and tries again, so running out of memory is routine.
     refused = () if seen.raised else trace.refusals
     swallowed = [each for each in refused if each.reason != "out_of_memory" and each != trace.fatal]

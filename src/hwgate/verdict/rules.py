@@ -53,6 +53,8 @@ class Rule:
     applies: Callable[[Evidence], object]
     reason: str = ""
     """What `applies` found takes the place of {0}."""
+    finds_error: bool = False
+    """What `applies` found is the failure. The error raised is only that of a process which noticed it."""
 
 
 def _stopped(seen: Evidence) -> str | None:
@@ -188,7 +190,7 @@ def _rank_vanished(seen: Evidence) -> bool:
     return any(rank.ended for rank in seen.trace.stall.ranks) if seen.trace.stall else False
 
 
-def refusal_before_exit(seen: Evidence) -> Refusal | None:
+def _refusal_before_exit(seen: Evidence) -> Refusal | None:
     """Native code that meets a CUDA error may print it and exit. Before the weights are in, it probes."""
     left = (each for each in seen.last_refusals if each.reason not in (*_SIZES, "out_of_memory"))
     return next(left, None) if seen.loaded and _rank_vanished(seen) else None
@@ -287,7 +289,8 @@ RULES = (
     Rule("gpu-fault", CRASHES, lambda seen: seen.trace.fatal, "the GPU stopped: {0}"),
     Rule("empty-kernel", CRASHES, lambda seen: seen.trace.stubs,
          "it launched a kernel that has code for other GPUs, but none for this one"),
-    Rule("refused-rank", CRASHES, refusal_before_exit, "a rank ended just after the GPU refused a call"),
+    Rule("refused-rank", CRASHES, _refusal_before_exit, "a rank ended just after the GPU refused a call",
+         finds_error=True),
     Rule("rank-vanished", UNSURE, _rank_vanished, "a rank ended and left no error; see the log"),
     Rule("ranks-stall", CRASHES, lambda seen: not seen.raised and seen.trace.stall, "{0.detail}"),
 

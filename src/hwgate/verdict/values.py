@@ -73,7 +73,8 @@ def judge(record: Record) -> Boot:
     if not (compared := events.get("compared")):
         if "not_compared" in events:
             return replace(boot, rule="values-unsupported", reason=events["not_compared"]["reason"])
-        cause = rules.decide(seen)[1] if not seen.raised or seen.trace.fatal else None
+        rule, why = rules.decide(seen)
+        cause = why if not seen.raised or seen.trace.fatal or rule.finds_error else None
         reason = f"the kit's small model did not run: {cause or boot.signature or 'see the log'}"
         return replace(boot, rule="values-not-run", reason=reason)
     logits = [Errors(**each) for each in compared["logits"]]

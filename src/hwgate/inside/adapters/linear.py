@@ -9,16 +9,12 @@ from unittest import mock
 from hwgate.errors import MissingFeature
 from hwgate.inside.adapters.config import configured, has_argument
 from hwgate.inside.adapters.outcome import Outcome, attempt
+from hwgate.signature import same_kernel
 
 CUTLASS = "CutlassFP8ScaledMMLinearKernel"
 MARLIN = "MarlinFP8ScaledMMLinearKernel"
 TRITON_BLOCK = "TritonFp8BlockScaledMMKernel"
-_RENAMED = {
-    "CutlassFp8LinearKernel": CUTLASS,
-    "MarlinFp8LinearKernel": MARLIN,
-    "TritonFp8BlockLinearKernel": TRITON_BLOCK,
-    "CutlassFp8BlockLinearKernel": "CutlassFp8BlockScaledMMKernel",
-}
+_FIRST_NAMES = (CUTLASS, MARLIN, TRITON_BLOCK, "CutlassFp8BlockScaledMMKernel")
 """Tests and recorded signatures know a kernel by its first name, whatever the engine now calls it."""
 BLOCK = 128
 WIDTH = 512
@@ -36,12 +32,16 @@ def select_fp8(scales: str = "tensor", **arguments: Any) -> Outcome:
     outcome = attempt(choose)
     if not outcome.refusal:
         return outcome
-    both_names = re.sub("|".join(_RENAMED), lambda name: f"{name[0]} ({_RENAMED[name[0]]})", outcome.refusal)
-    return replace(outcome, refusal=both_names)
+    return replace(outcome, refusal=re.sub(r"\w+Kernel\b", _both_names, outcome.refusal))
+
+
+def _both_names(found: re.Match[str]) -> str:
+    first = first_name(found[0])
+    return first if first == found[0] else f"{found[0]} ({first})"
 
 
 def first_name(name: str) -> str:
-    return _RENAMED.get(name, name)
+    return next((first for first in _FIRST_NAMES if same_kernel(first, name)), name)
 
 
 def ask_for_triton_block_fp8() -> Outcome:
@@ -80,7 +80,7 @@ def multiply_blocks(kernel: Any) -> None:
 def kernel_class(name: str) -> Any:
     from vllm.model_executor.kernels import linear
 
-    later = (new for new, first in _RENAMED.items() if first == name and hasattr(linear, new))
+    later = (each for each in dir(linear) if same_kernel(each, name))
     return getattr(linear, next(later, name))
 
 

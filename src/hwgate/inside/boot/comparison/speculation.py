@@ -45,7 +45,7 @@ def served(spec: BootSpec, engines: Engines, reference: Reference, config: shape
         got: Served | None = blank.run(spec, work).value
         if got and got.unknown_read and not flags.has(spec.flags, "--enforce-eager"):
             events.emit("left_out", what=f"{WHAT} with compilation and CUDA graphs: they were not computed")
-            got = blank.run(replace(spec, arguments={**spec.arguments, "enforce_eager": True}), work).value
+            got = blank.run(spec.eagerly(), work).value
         if not got:
             why = "the small model did not run with it"
         elif got.unknown_read:

@@ -4,7 +4,7 @@ import functools
 import json
 import shutil
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -70,7 +70,8 @@ def _compare(spec: BootSpec, work: Path, start: Start) -> None:
     if ran.failed_on("q_scale") and checkpoint.drop_query_scales(engines.model):
         changes.append("the checkpoint has no scales for queries, which this backend refuses")
         ran = engines.run(spec, serve)
-    doubt = trace.read(work / "trace").doubt
+    traced = trace.read(work / "trace")
+    doubt = traced.doubt
     measure = functools.partial(_measure, reference, online)
     if ran.value is None and any(event["kind"] == "request" for event in ran.events):
         ran = _wrong_before_failing(spec, engines, serve, measure) or ran
@@ -87,10 +88,10 @@ def _compare(spec: BootSpec, work: Path, start: Start) -> None:
         if drafted := speculation.served(asked, engines, reference, config):
             logits += measure(drafted, None)[0]
             missampled = sum(answer.missampled for answer in drafted.answers)
+            traced = trace.read(work / "trace")
             no_layer = f"without {speculation.WHAT} the logits are right, so no layer is named"
     elif speculates:
         events.emit("left_out", what=speculation.WHAT)
-    traced = trace.read(work / "trace")
     events.emit(
         "compared",
         reference=reference.name,
@@ -156,8 +157,7 @@ def _locate(
 ) -> tuple[list[Errors], str | None]:
     """The layers' errors, or why there are none. Compiled code and graphs hide them, so this runs eagerly."""
     progress.report("looking for the first layer that departs")
-    eager = replace(spec, arguments={**spec.arguments, "enforce_eager": True})
-    served = engines.run(eager, functools.partial(serve, new_tokens=new_tokens, layers=True)).value
+    served = engines.run(spec.eagerly(), functools.partial(serve, new_tokens=new_tokens, layers=True)).value
     if not served or served.unknown_read:
         return [], "no layer is named, since the model's values could not be had with --enforce-eager"
     files = sorted((engines.folder / probe.FOLDER).iterdir(), reverse=True)
