@@ -1,4 +1,4 @@
-"""Kills `engines add`, `bisect`, `matrix` and `hunt` at random moments, and checks what each kill leaves."""
+"""Kills each long command at random moments, and checks what each kill leaves."""
 
 import argparse
 import contextlib
@@ -28,11 +28,12 @@ sys.path += [str(TESTS), str(TESTS / "bisect")]
 import histories  # noqa: E402
 import toy  # noqa: E402
 
-KILLS = {"add": 40, "bisect": 40, "matrix": 20, "hunt": 8}
+KILLS = {"add": 40, "bisect": 40, "matrix": 20, "hunt": 8, "check": 8}
 ON_A_REAL_ENGINE = {
     "matrix": "--gpu sm80 --gpu sm86",
     "hunt": "--gpu sm89 --format unquantized --kv-dtype auto --parallel none --no-builds --architecture "
     "GemmaForCausalLM,GPT2LMHeadModel,LlamaForCausalLM,MistralForCausalLM,OPTForCausalLM,Qwen3ForCausalLM",
+    "check": "dense --gpu sm80 --gpu sm86 --gpu sm89 --no-builds -- --tensor-parallel-size 2 --enforce-eager",
 }
 SIGNALS = {signal.SIGKILL: 8, signal.SIGTERM: 1, signal.SIGINT: 1}
 GRACE_SECONDS, RUN_SECONDS = 8, 900
@@ -67,7 +68,9 @@ def toy_job(folder: Path, index: toy.Index, words: list, answer: Callable[[dict]
 
     env = {"HWGATE_CACHE": str(cache), "HWGATE_INDEX_URL": index.url, "HWGATE_WHEELS_URL": index.root}
     # With no daemon to reach, a toy job can leave no container.
-    return Job(words, env | {"DOCKER_HOST": f"unix://{folder}/no-daemon"}, str(cache), stored, answer)
+    return Job(
+        [*words, "--json"], env | {"DOCKER_HOST": f"unix://{folder}/no-daemon"}, str(cache), stored, answer
+    )
 
 
 def add_jobs(folder: Path, index: toy.Index) -> Callable[[], Job]:
@@ -107,7 +110,7 @@ def real_job(command: str, engine: str) -> Job:
         return [[r[name] for name in ("device", "row", "verdict", "selected")] for r in data["results"]]
 
     options = ON_A_REAL_ENGINE[command].split()
-    words = [command, "--engine", engine, *options, "--env", f"HWGATE_KILLS={nonce}"]
+    words = [command, "--json", "--engine", engine, "--env", f"HWGATE_KILLS={nonce}", *options]
     return Job(words, {"HWGATE_KILLS": nonce}, nonce, stored, answer, containers=True)
 
 
@@ -167,7 +170,7 @@ class Series:
     def run(self, job: Job, number: signal.Signals | None) -> bool:
         """Whether it answered."""
         before = job.stored()
-        argv = [sys.executable, "-m", "hwgate", *map(str, job.words), "--json"]
+        argv = [sys.executable, "-m", "hwgate", *map(str, job.words)]
         with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
             with subprocess.Popen(argv, env=os.environ | job.env, stdout=out, stderr=err) as child:
                 try:
@@ -237,8 +240,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", choices=KILLS, action="append")
-    parser.add_argument("--times", type=int, metavar="N", help="kills of each command [40, 40, 20, 8]")
-    parser.add_argument("--engine", default="0.35.0", help="the real engine that matrix and hunt ask")
+    parser.add_argument("--times", type=int, metavar="N", help="kills of each command [40, 40, 20, 8, 8]")
+    parser.add_argument("--engine", default="0.35.0", help="the real engine of matrix, hunt and check")
     options = parser.parse_args()
     if options.times is not None and options.times < 1:
         parser.error("--times must be 1 or more")
