@@ -22,6 +22,20 @@ def test_norms():
     assert_near(out, torch.rms_norm(summed.float(), (64,), weight.float(), 0.5))
 
 
+@pytest.mark.parametrize(("family", "offset"), [("", 0), ("gemma_", 1)])
+def test_flashinfers_norms(family, offset):
+    from flashinfer import norm
+
+    given, residual, weight = random(5, 64), random(5, 64), random(64)
+    out = getattr(norm, f"{family}rmsnorm")(given.cuda(), weight.cuda(), 0.5)
+    assert_near(out, torch.rms_norm(given.float(), (64,), weight.float() + offset, 0.5))
+
+    summed = out.cpu().float() + residual.float()
+    getattr(norm, f"{family}fused_add_rmsnorm")(out, residual := residual.cuda(), weight.cuda(), 0.5)
+    assert torch.equal(residual.cpu(), summed.bfloat16())
+    assert_near(out, torch.rms_norm(summed, (64,), weight.float() + offset, 0.5))
+
+
 def test_an_option_that_is_not_covered_leaves_the_result_unknown():
     result, values = gpu(torch.zeros(2, 64).to(torch.float8_e4m3fn), random(2, 128))
     torch.ops._C.silu_and_mul_quant(result, values, torch.ones(1, device="cuda"))

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import functools
+import json
 import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
@@ -53,7 +54,7 @@ class TransformersReference:
 
     def __init__(self, folder: Path, config: Config, declared: Format | None, *, fp8_cache: bool) -> None:
         """Writes the checkpoint into the folder."""
-        kind, settings = model_class(config), _settings(config)
+        kind, settings = model_class(config), _settings(config, folder.with_name("plain.json"))
         if not kind.can_generate() or settings.is_encoder_decoder:
             raise Inconclusive("--values compares the logits of decoder-only models that generate text")
         with torch.device("meta"):
@@ -179,13 +180,14 @@ class _RoundedProducts(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         return self.rounding.output(function(inputs, weight, *rest, **named or {}))
 
 
-def _settings(config: Config) -> Any:
-    """Without what would have Transformers quantize the model itself."""
+def _settings(config: Config, file: Path) -> Any:
+    """Without what would have Transformers quantize the model itself. Only a file's infinities are decoded."""
     plain = copy.deepcopy(config)
     for table in (plain, shapes.text_part(plain)):
         for key in (*shapes.QUANTIZATION, "auto_map"):
             table.pop(key, None)
-    return transformers.CONFIG_MAPPING[plain["model_type"]].from_dict(plain)
+    file.write_text(json.dumps(plain), "utf-8")
+    return transformers.CONFIG_MAPPING[plain["model_type"]].from_json_file(file)
 
 
 def _has_zero_weight(module: Any) -> bool:

@@ -29,6 +29,7 @@ def watch() -> None:
     # Not in the modules that define them, where these functions look up attributes of their own.
     for name in ("flashinfer.gemm", "flashinfer.fused_moe", "flashinfer"):
         after_import(name, _products)
+    after_import("flashinfer.norm", _norms)
     after_import("flashinfer.sampling", _sampling)
     after_import("flashinfer.gdn_prefill", _gated_delta)
     for name in ("deep_gemm", "vllm.third_party.deep_gemm"):
@@ -123,6 +124,12 @@ def _products(module: ModuleType) -> None:
         # A package may import what it lacks when asked for it.
         if function in vars(module):
             wrap(module, function, f"flashinfer.{function}")
+
+
+def _norms(module: ModuleType) -> None:
+    for function in ("rmsnorm", "fused_add_rmsnorm"):
+        wrap(module, function, f"flashinfer.{function}", lambda _: {"offset": 0})
+        wrap(module, f"gemma_{function}", f"flashinfer.{function}", lambda _: {"offset": 1})
 
 
 def _gated_delta(module: ModuleType) -> None:

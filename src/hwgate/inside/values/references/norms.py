@@ -27,3 +27,17 @@ def rms_norm(result: Tensor, input: Tensor, weight: Tensor | None, epsilon: floa
 def fused_add_rms_norm(input: Tensor, residual: Tensor, weight: Tensor | None, epsilon: float) -> None:
     residual += input.view(residual.shape)
     input.copy_(normalised(residual, weight, epsilon).view(input.shape))
+
+
+@reference("flashinfer.rmsnorm", outputs=("out",))
+def flashinfer_rmsnorm(input: Tensor, weight: Tensor, eps: float, out: Tensor | None, offset: int) -> Tensor:
+    values = normalised(input, None, eps) * (weight.float() + offset)
+    return values.to(input.dtype) if out is None else out.copy_(values)
+
+
+@reference("flashinfer.fused_add_rmsnorm", updates=("input", "residual"))
+def flashinfer_add_rmsnorm(input: Tensor, residual: Tensor, weight: Tensor, eps: float, offset: int) -> None:
+    """Unlike vLLM's kernel, it norms the sum before that is rounded."""
+    summed = input.float() + residual.float()
+    residual.copy_(summed)
+    input.copy_(normalised(summed, None, eps) * (weight.float() + offset))
