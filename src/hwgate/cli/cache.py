@@ -30,7 +30,7 @@ def import_cache(file: Path = Argument(help="A file from `cache export`."), as_j
 
 
 def _print(verb: str, counts: Counter[str], as_json: bool) -> None:
-    from hwgate.report.phrases import plural
+    from hwgate.core.words import plural
 
     if as_json:
         print_document(kernel_files=counts["kernel"], verdicts=counts["verdict"])

@@ -6,6 +6,7 @@ from dataclasses import replace
 from hwgate.core.amd import AmdGpu, emulated, find_amd, find_any_gpu
 from hwgate.core.request import HOST
 from hwgate.core.settings import Settings
+from hwgate.core.words import plural
 from hwgate.device import Device
 from hwgate.device.catalog import assumptions
 from hwgate.emulator.activate import check_count
@@ -32,8 +33,9 @@ def choose_gpu(name: str | None, count: int, settings: Settings) -> tuple[Device
 
 def account(gpu: Device, count: int, traced: Trace) -> list[str]:
     cards = f"{count} x {gpu.label}, {gpu.link}" if count > 1 else gpu.label
-    done = f"{len(traced.executed)} Triton kernels and {len(traced.computed)} torch operators computed"
-    lines = [f"Emulated {cards}: {traced.launches} launches checked, {done}."]
+    kernels = plural(len(traced.executed), "Triton kernel")
+    done = f"{kernels} and {plural(len(traced.computed), 'torch operator')}"
+    lines = [f"Emulated {cards}: {plural(traced.launches, 'launch', 'launches')} checked, {done} computed."]
     lines += [f"  {assumed}"] if (assumed := assumptions(gpu)) else []
     if amd := find_amd(gpu.name):
         lines = [f"Mocked {amd.label}: {done}. ROCm's native code and torch.compile did not run."]

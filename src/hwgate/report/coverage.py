@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from hwgate.commands.diff.changes import Diff
 from hwgate.core.result import Verdict
-from hwgate.report.phrases import plural
+from hwgate.core.words import plural
 
 MAX_FILES = 5
 

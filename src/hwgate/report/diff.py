@@ -8,11 +8,12 @@ from hwgate.boots.cells import device_label
 from hwgate.commands.diff.changes import Change, Diff, row_label
 from hwgate.commands.diff.pairs import Kind, Pair, is_good, standing
 from hwgate.core.result import BROKEN, Result
+from hwgate.core.words import plural
 from hwgate.report.coverage import coverage_lines
 from hwgate.report.markdown import escaped, page
 from hwgate.report.matrix_grid import cause
 from hwgate.report.memory import brief
-from hwgate.report.phrases import Place, basis, caveats, cell_lines, kernel_list, plural
+from hwgate.report.phrases import Place, basis, caveats, cell_lines, kernel_list
 from hwgate.report.sections import Item, Section, markdown_sections, print_sections
 from hwgate.report.terminal import print_line
 from hwgate.report.values import values_summary

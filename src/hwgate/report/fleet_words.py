@@ -9,9 +9,10 @@ from hwgate.commands.fleet.judging import changes_of
 from hwgate.commands.fleet.table import FleetTable, Row
 from hwgate.commands.merge.parts import EntryState
 from hwgate.core.result import Verdict
+from hwgate.core.words import plural
 from hwgate.report.drivers import driver_facts
 from hwgate.report.memory import brief, capacity_of
-from hwgate.report.phrases import basis, caveats, plural
+from hwgate.report.phrases import basis, caveats
 
 _ON_UPGRADE = {
     EntryState.FAILED: "worse",

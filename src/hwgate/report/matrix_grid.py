@@ -12,7 +12,8 @@ from hwgate.commands.matrix.mapping import Matrix
 from hwgate.commands.matrix.plan import KV_CACHE, QUANTIZATION
 from hwgate.core.request import CPUS
 from hwgate.core.result import Result
-from hwgate.report.phrases import basis, cell_lines, plural
+from hwgate.core.words import plural
+from hwgate.report.phrases import basis, cell_lines
 from hwgate.report.sections import Item, Section
 
 MARKS = {

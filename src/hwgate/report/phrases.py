@@ -18,10 +18,6 @@ def one_line(text: str) -> str:
     return _CONTROLS.sub(" ", text)
 
 
-def plural(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
-
-
 def kernel_list(selected: Mapping[str, object]) -> str:
     return "; ".join(f"{role}: {name}" for role, name in selected.items())
 

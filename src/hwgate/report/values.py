@@ -1,7 +1,7 @@
 """What a values boot measured, as labelled lines for any report."""
 
 from hwgate.core.result import Values
-from hwgate.report.phrases import plural
+from hwgate.core.words import plural
 
 
 def values_summary(values: Values) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 from hwgate.commands.check.bugreport import allowed, containers, naming, python_text, shell, variables
 from hwgate.commands.check.bugreport.assignments import Assignments
 from hwgate.core import flags
+from hwgate.core.words import plural
 from hwgate.system.redaction import is_secret
 
 MAX_LAUNCHES = 100
@@ -191,4 +192,4 @@ def _strays_called(flag: str, words: tuple[str, ...]) -> str:
     """Any word could be a credential, so only a variable's name is shown."""
     if len(words) == 1 and re.fullmatch(r"\$\{?[A-Z_]{1,40}(\[@\])?\}?|\$@|\.\.\.", words[0]):
         return words[0]
-    return f"{len(words)} word{'s' * (len(words) > 1)} after {flag}"
+    return f"{plural(len(words), 'word')} after {flag}"

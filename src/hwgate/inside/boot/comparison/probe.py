@@ -24,10 +24,12 @@ class Probe:
     def hwgate_describe(self) -> dict[str, Any]:
         model, config = self.get_model(), self.vllm_config
         caches = [getattr(each, "kv_cache_dtype", None) for each in model.modules()]
+        windows = [getattr(each, "sliding_window", None) for each in model.modules()]
         return {
             "dtype": str(config.model_config.dtype).removeprefix("torch."),
             "caches": [config.cache_config.cache_dtype, *{each for each in caches if isinstance(each, str)}],
             "block_size": config.cache_config.block_size,
+            "windows": [each for each in windows if isinstance(each, int)],
             "kernels": layers.quantized_kernels(model),
             "quantized": layers.quantized_projections(model),
             "adaptable": layers.adaptable_projections(model),

@@ -70,6 +70,9 @@ def _compare(spec: BootSpec, work: Path, start: Start) -> None:
     if ran.failed_on("q_scale") and checkpoint.drop_query_scales(engines.model):
         changes.append("the checkpoint has no scales for queries, which this backend refuses")
         ran = engines.run(spec, serve)
+    windows = [each for worker in ran.value.workers for each in worker["windows"]] if ran.value else []
+    if isinstance(reference, TransformersReference) and reference.follow_window(windows):
+        changes.append("the reference's sliding window is one token longer, like the engine's")
     traced = trace.read(work / "trace")
     doubt = traced.doubt
     measure = functools.partial(_measure, reference, online)

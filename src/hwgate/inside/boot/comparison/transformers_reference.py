@@ -82,6 +82,13 @@ class TransformersReference:
             self._changed = {n for n, each in self.model.named_parameters() if not each.equal(before[n])}
         (plain_folder / checkpoint.FILE).unlink()
 
+    def follow_window(self, windows: Collection[int]) -> bool:
+        """Cohere trains with a window that leaves out the token itself. vLLM may allow for that."""
+        text = self.model.config.get_text_config()
+        if follows := text.model_type.startswith("cohere2") and (text.sliding_window or 0) + 1 in windows:
+            text.sliding_window += 1
+        return bool(follows)
+
     def adapter(self, adaptable: Collection[str], rank: int) -> lora.Adapter:
         return lora.seeded(self.model, adaptable, rank)
 
@@ -181,7 +188,7 @@ class _RoundedProducts(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
 
 
 def _settings(config: Config, file: Path) -> Any:
-    """Without what would have Transformers quantize the model itself. Only a file's infinities are decoded."""
+    """Without what would have Transformers quantize it. Infinities are decoded only from a file."""
     plain = copy.deepcopy(config)
     for table in (plain, shapes.text_part(plain)):
         for key in (*shapes.QUANTIZATION, "auto_map"):
