@@ -30,3 +30,10 @@ def test_widths_shrink_and_what_selects_kernels_stays(path, ranks):
 
 def test_a_built_in_model_is_small_already():
     assert shrink(json.loads((FIXTURES / "models/dense/config.json").read_text()), 1) == []
+
+
+def test_a_mamba_layer_with_one_group_shrinks_with_the_hidden_size():
+    config = {"hidden_size": 4096, "num_attention_heads": 32, "num_key_value_heads": 8, "mamba_expand": 2}
+    config |= {"mamba_n_heads": 128, "mamba_d_head": 64, "mamba_n_groups": 1}
+    shrink(config, 1)
+    assert (config["hidden_size"], config["mamba_n_heads"], config["mamba_n_groups"]) == (1024, 32, 1)

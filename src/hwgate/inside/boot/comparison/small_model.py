@@ -45,6 +45,8 @@ def shrink(config: Config, ranks: int) -> list[str]:
 
 
 def _halve(widths: Widths, names: tuple[str, ...]) -> bool:
+    # A Mamba layer's only group is shared by its heads, however many are left.
+    names = tuple(name for name in names if name not in shapes.GROUPS or size(widths.text, (name,)) != 1)
     counts = (n for table, name in shapes.places(widths.text, names) for n in shapes.sizes(table[name]))
     return not any(count % 2 for count in counts) and widths.change(names, lambda _, count: count // 2)
 
