@@ -9,11 +9,12 @@ from hwgate.emulator.trace import Refusal
 from hwgate.verdict import controls, fit
 from hwgate.verdict.evidence import COMPILERS, Evidence, Showed
 
+CACHE_SIZE = r"available_\w*memory|kv_cache_memory|^num_(gpu_)?blocks"
 # Each of the kit's own settings, and the names by which the engine's code tests what it sets.
 _KIT_SETTINGS = {
     "skip_tokenizer_init": "tokenizer",
     "load_format": "load_format",
-    "kv_cache_memory_bytes": r"available_\w*memory|kv_cache_memory|^num_(gpu_)?blocks",
+    "kv_cache_memory_bytes": CACHE_SIZE,
     "gpu_memory_utilization": "requested_memory|gpu_memory_utilization",
     "max_model_len": "max_model_len",
     "max_num_seqs": "max_num_(seqs|reqs)",

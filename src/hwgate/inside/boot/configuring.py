@@ -26,8 +26,7 @@ SMALL_CACHE = {"kv_cache_memory_bytes": 2 << 30, "gpu_memory_utilization": 0.005
 # Left to choose, the engine would count the GPUs or look for Ray.
 ANY_NUMBER_OF_GPUS = {"distributed_executor_backend": "mp", "data_parallel_backend": "mp"}
 VALUES_BOOT = {
-    **SMALL_CACHE,
-    "kv_cache_memory_bytes": 128 << 20,
+    "gpu_memory_utilization": SMALL_CACHE["gpu_memory_utilization"],
     "num_gpu_blocks_override": None,
     "max_num_seqs": 4,
     "max_logprobs": -1,

@@ -19,11 +19,14 @@ from hwgate.inside import forking
 from hwgate.inside.boot import events
 from hwgate.inside.boot.comparison import probe
 from hwgate.verdict import reading
+from hwgate.verdict.rules import CACHE_SIZE
 
 Start = Callable[[BootSpec, Path, Path], Any]
 """Starts an engine from a spec, a model's folder and a working folder."""
 STEPS = (256, 1024, 4096)
 """Tokens in one step. Warm-up computes that many, so the first that the engine accepts is taken."""
+CACHES = (128 << 20, 512 << 20)
+"""Bytes of KV cache, which are real memory here."""
 
 
 @dataclass(frozen=True)
@@ -50,13 +53,17 @@ class Engines:
     folder: Path
 
     def run(self, spec: BootSpec, work: Callable[[Any], Any]) -> Ran:
-        for step in STEPS:
-            sizes = {"max_num_batched_tokens": step, "max_model_len": 2 * max(step, 512)}
-            own = {**spec.kit_arguments, **sizes, "worker_extension_cls": probe.NAME}
-            ran = self._once(replace(spec, kit_arguments=own), work)
-            if not ran.failed_on("max_num_batched_tokens"):
-                break
-        return ran
+        steps, caches = list(STEPS), list(CACHES)
+        while True:
+            sizes = {"max_num_batched_tokens": steps[0], "max_model_len": 2 * max(steps[0], 512)}
+            own = {**sizes, "kv_cache_memory_bytes": caches[0], "worker_extension_cls": probe.NAME}
+            ran = self._once(replace(spec, kit_arguments={**spec.kit_arguments, **own}), work)
+            if steps[1:] and ran.failed_on("max_num_batched_tokens"):
+                del steps[0]
+            elif caches[1:] and ran.failed_on(CACHE_SIZE):
+                del caches[0]
+            else:
+                return ran
 
     def _once(self, spec: BootSpec, work: Callable[[Any], Any]) -> Ran:
         log, result = self.folder / "engine-events", self.folder / "engine-result"

@@ -29,6 +29,8 @@ MOST_PARAMETERS = 250_000_000
 _PLAINEST = {"attn_implementation": "eager", "dtype": torch.float32}
 if hasattr(transformers.PreTrainedModel, "set_experts_implementation"):
     _PLAINEST["experts_implementation"] = "eager"
+# Transformers would save these under older names, which vLLM does not load.
+_SAVED_AS_NAMED = ("olmo_hybrid",)
 Attend = Callable[[Any, Tensor, Tensor, Tensor, float], Sequence[Tensor]]
 
 
@@ -63,7 +65,8 @@ class TransformersReference:
             raise Inconclusive(f"the kit could not shrink this model below {count // 10**6} million weights")
         self.model = kind._from_config(settings, **_PLAINEST).eval()
         self._seed(Routing(config))
-        self.model.save_pretrained(plain_folder := folder.with_name("plain"))
+        naming = {"save_original_format": False} if settings.model_type in _SAVED_AS_NAMED else {}
+        self.model.save_pretrained(plain_folder := folder.with_name("plain"), **naming)
         plain = load_file(plain_folder / checkpoint.FILE)
         half = (
             torch.float16 if "float16" in (config.get("dtype"), config.get("torch_dtype")) else torch.bfloat16
