@@ -57,8 +57,10 @@ class Probe:
                 seen.setdefault(key, []).append((step["positions"], first.cpu().float()))
 
         self.get_model().register_forward_pre_hook(begin, with_kwargs=True)
-        for name, module in self.get_model().named_modules():
-            if key := layer_key(name):
+        parts = [(layer_key(n), each) for n, each in self.get_model().named_modules(remove_duplicate=False)]
+        for key, module in parts:
+            # Layers may share one activation, whose outputs are then no single layer's.
+            if key and not any(other and other != key and each is module for other, each in parts):
                 module.register_forward_hook(functools.partial(keep, key), with_kwargs=True)
 
     def hwgate_save_layers(self) -> None:

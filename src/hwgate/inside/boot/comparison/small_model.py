@@ -39,6 +39,11 @@ def shrink(config: Config, ranks: int) -> list[str]:
         # What remains has to be a multiple of the usual quantization group.
         if size(text, shapes.HIDDEN) % 256 or not _halve(widths, narrowing.COUNTS + shapes.HIDDEN):
             break
+    if size(text, shapes.EXPERTS) * size(text, shapes.HIDDEN) >= 16 * WIDEST * ranks:
+        narrowing.narrower_mlps(widths)
+    if shapes.family(text) == "falcon":
+        # vLLM takes this width for granted.
+        widths.change(shapes.MLP, lambda *_: 4 * size(text, shapes.HIDDEN))
     for _, tower in shapes.towers(config):
         _shrink_tower(tower)
     return widths.lines("the small model")
