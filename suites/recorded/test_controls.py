@@ -13,6 +13,7 @@ FLAGS = {
     "dcp-power-of-two": TWO_RANKS,
     "flashinfer-alibi": "--attention-backend FLASH_ATTN",
     "flashinfer-e5m2-sm90": "--kv-cache-dtype fp8",
+    "gemma3n-layer-embeddings": "--model-impl transformers",
 }
 
 
