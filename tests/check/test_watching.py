@@ -135,3 +135,18 @@ def test_layers_name_their_kernels():
         "linear": ["MarlinKernel", "CutlassKernel", "AwqMethod"],
         "moe": ["TritonExperts", "MARLIN"],
     }
+
+
+@pytest.mark.parametrize(
+    ("built", "differs"),
+    [
+        ({"layers.0.conv.in_proj": True}, True),
+        ({"layers.0.short_conv.in_proj": True}, True),
+        ({"layers.0.short_conv.in_proj": False}, False),
+        ({"layers.1.short_conv.in_proj": True}, False),
+        ({"layers.0.conv.in_proj": False, "layers.0.other.in_proj": True}, False),
+    ],
+)
+def test_a_layer_that_only_the_engine_quantizes_is_known_under_another_name(built, differs):
+    name = "model.layers.0.conv.in_proj"
+    assert layers.quantized_otherwise({name: False}, built) == [name] * differs

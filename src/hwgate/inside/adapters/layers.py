@@ -37,6 +37,23 @@ def quantized_projections(model: Any) -> dict[str, bool]:
     }
 
 
+def quantized_otherwise(written: dict[str, bool], built: dict[str, bool]) -> list[str]:
+    """The layers that a checkpoint quantizes and the engine does not, or the reverse."""
+    keys = {name: key for name in written if (key := projection_key(name))}
+    # The engine may have another name for the block that holds a projection.
+    renamed = {_ends(key): each for key, each in built.items() if key not in keys.values()}
+    return [
+        name
+        for name, key in keys.items()
+        if built.get(key, renamed.get(_ends(key), written[name])) != written[name]
+    ]
+
+
+def _ends(key: str) -> tuple[str, ...]:
+    parts = key.split(".")
+    return *parts[:2], parts[-1]
+
+
 def adaptable_projections(model: Any) -> list[str]:
     """Those that take a LoRA adapter, which vLLM wraps around the layer."""
     return [key for key, layer in _projections(model) if "base_layer" in layer._modules]

@@ -14,7 +14,7 @@ from hwgate.core import flags, parallel
 from hwgate.core.boot_spec import ONE_GPU, BootSpec
 from hwgate.emulator import trace
 from hwgate.errors import Inconclusive
-from hwgate.inside.adapters.layers import projection_key
+from hwgate.inside.adapters.layers import quantized_otherwise
 from hwgate.inside.boot import events
 from hwgate.inside.boot.comparison import (
     measuring,
@@ -95,6 +95,7 @@ def _compare(spec: BootSpec, work: Path, start: Start) -> None:
             no_layer = f"without {speculation.WHAT} the logits are right, so no layer is named"
     elif speculates:
         events.emit("left_out", what=speculation.WHAT)
+    built = {name: each for worker in served.workers for name, each in worker["quantized"].items()}
     events.emit(
         "compared",
         reference=reference.name,
@@ -102,7 +103,7 @@ def _compare(spec: BootSpec, work: Path, start: Start) -> None:
         layers=list(map(asdict, layers)),
         no_layer=no_layer,
         missampled=missampled,
-        misquantized=_misquantized(reference.quantized, served),
+        misquantized=quantized_otherwise(reference.quantized, built),
         unknown_read=served.unknown_read,
         emulator_gap=doubt,
         operators={name: getattr(traced, name) for name in _OPERATORS},
@@ -171,9 +172,3 @@ def _locate(
     # After a NaN the engine may sample no real token, and then later requests differ from their input on.
     layers = [each for each in layers if each.request == wrong.request]
     return layers, None if first_departing(layers) else "no single layer departs"
-
-
-def _misquantized(written: dict[str, bool], served: Served) -> list[str]:
-    """The layers that the checkpoint quantizes and the engine does not, or the reverse."""
-    built = {name: each for worker in served.workers for name, each in worker["quantized"].items()}
-    return [name for name, each in written.items() if built.get(projection_key(name), each) != each]

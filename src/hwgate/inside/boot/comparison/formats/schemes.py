@@ -17,7 +17,7 @@ _SIDE_FILES = {"hf_quant_config.json": "modelopt", "quantize_config.json": "gptq
 _IGNORING = ("ignore", "ignored_layers", "modules_to_not_convert", "exclude_modules")
 # Quantizers pass these over whether or not the configuration says so.
 NEVER_QUANTIZED = re.compile(
-    r"embed(?!.*proj)|lm_head|router|\bgate$|expert_gate$|weights_proj$|\bw[tp]e$|norm$|conv"
+    r"embed(?!.*proj)|lm_head|router|\bgate$|expert_gate$|weights_proj$|\bw[tp]e$|norm$|conv\w*$"
 )
 
 
