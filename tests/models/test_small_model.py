@@ -37,3 +37,9 @@ def test_a_mamba_layer_with_one_group_shrinks_with_the_hidden_size():
     config |= {"mamba_n_heads": 128, "mamba_d_head": 64, "mamba_n_groups": 1}
     shrink(config, 1)
     assert (config["hidden_size"], config["mamba_n_heads"], config["mamba_n_groups"]) == (1024, 32, 1)
+
+
+def test_many_experts_get_narrower_where_the_hidden_size_cannot():
+    config = {"hidden_size": 2048, "num_attention_heads": 16, "intermediate_size": 2048}
+    shrink(config := config | {"num_experts": 64, "num_experts_per_tok": 8}, 1)
+    assert (config["hidden_size"], config["num_experts"], config["intermediate_size"]) == (1024, 16, 512)

@@ -41,9 +41,6 @@ def shrink(config: Config, ranks: int) -> list[str]:
             break
     if size(text, shapes.EXPERTS) * size(text, shapes.HIDDEN) >= 16 * WIDEST * ranks:
         narrowing.narrower_mlps(widths)
-    if shapes.family(text) == "falcon":
-        # vLLM takes this width for granted.
-        widths.change(shapes.MLP, lambda *_: 4 * size(text, shapes.HIDDEN))
     for _, tower in shapes.towers(config):
         _shrink_tower(tower)
     return widths.lines("the small model")
