@@ -1,5 +1,7 @@
 """Recorded workloads with flags just short of the trigger. They must start on the affected releases too."""
 
+import json
+
 import pytest
 
 from hwgate.cases.records import load_cases
@@ -21,4 +23,14 @@ FLAGS = {
 def test_the_same_model_starts_on_the_same_gpu(boot, case):
     asked, flags = load_cases()[case].workload, (*FLAGS[case].split(), "--enforce-eager")
     seen = boot(Workload(str(asked.model), flags=flags, values=asked.values), gpu=asked.gpu)
+    assert seen.verdict == "starts", str(seen)
+
+
+@pytest.mark.control_for("marlin-moe-router-twice")
+def test_the_same_model_is_right_with_plain_weights(boot, tmp_path):
+    asked = load_cases()["marlin-moe-router-twice"].workload
+    config = json.loads((asked.model / "config.json").read_bytes())
+    del config["quantization_config"]
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    seen = boot(Workload(str(tmp_path), flags=asked.flags, values=True), gpu=asked.gpu)
     assert seen.verdict == "starts", str(seen)
