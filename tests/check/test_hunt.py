@@ -9,6 +9,7 @@ import signal
 from pathlib import Path
 from xml.etree import ElementTree
 
+import made_up
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -204,6 +205,25 @@ def test_a_known_case_is_named_on_its_gpu_until_it_is_fixed(hunt, world, gpu, fi
     assert run.status == status
     assert f"1 {kind}" in run.out
     assert ("case: bad-tile: A bad tile" in run.lines) == (kind == "known")
+
+
+def test_a_case_of_wrong_values_speaks_only_for_its_own_architecture(hunt, world):
+    Path("cases/model").mkdir(parents=True)
+    Path("cases/model/config.json").write_text(json.dumps(DEFAULTS["Dense"]))
+    Path("cases/garbage.toml").write_text(
+        'format = 1\ntitle = "Garbage"\ndevice = "sm86"\n[affected]\nfirst = "0.30.0"\n'
+        '[workload]\nmodel = "model"\nvalues = true\n'
+        '[[signatures]]\ntier = "emulated"\nstage = "generate"\ntext = "wrong values"\n'
+    )
+    errors = {"sm80": 0.01, "sm86": 0.9}
+    world.rule = lambda spec: {"events": [made_up.compared(made_up.errors(typical=errors[spec.device]))]}
+    run = hunt(f"{FEW} --kv-dtype auto --values --cases cases --json")
+    wrong = [result for result in run.json["results"] if result["verdict"] == "wrong"]
+    assert {("Dense" in result["command"], result["case"]) for result in wrong} == {
+        (True, "garbage"),
+        (False, None),
+    }
+    assert run.status == 1
 
 
 def test_values_follow_each_start_and_one_without_them_leaves_the_start_standing(hunt, world):

@@ -24,6 +24,7 @@ from hwgate.engines.releases import parse_release
 from hwgate.errors import Inconclusive
 from hwgate.system import progress
 from hwgate.system.cache import cache_folder
+from hwgate.system.files import read_json
 
 BOOT_SECONDS = 900.0
 LACKS = {
@@ -85,12 +86,21 @@ def _shown(answer: Answer, asker: Asker, settings: Settings, cases: Iterable[Cas
     release = parse_release(asker.name) if asker.memo.engine.release else None
     # Signatures such as "out of resource" fit many faults, so a case speaks only for its own GPU.
     for case in (case for case in cases if result.verdict in BROKEN and case.device == result.device):
+        # Every wrong output looks alike, so there it speaks only for its own architecture too.
+        if result.verdict is Verdict.WRONG and step.cell.architecture not in _architectures(case):
+            continue
         # A fixed case's error is a new failure, whatever it looks like.
         still_open = case.expected(release) is not Verdict.ABSENT if release else case.fixed is None
         if still_open and any(signature.matches(s.text, result.signature or "") for s in case.signatures):
             result = replace(result, case=case.id, title=case.headline, upstream=case.upstream)
     words = ["hunt", "--engine", asker.spec, *step.cell.words(), *["--values"] * (step.kind == "values")]
     return replace(answer, result=result, command=settings.command(*words))
+
+
+def _architectures(case: Case) -> list[str]:
+    if not (case.workload and (file := case.workload.model / "config.json").exists()):
+        return []
+    return list(read_json(file).get("architectures") or ())
 
 
 def _read_registry(asker: Asker) -> dict[str, dict[str, Any]]:
