@@ -38,7 +38,7 @@ def account(gpu: Device, count: int, traced: Trace) -> list[str]:
     lines = [f"Emulated {cards}: {plural(traced.launches, 'launch', 'launches')} checked, {done} computed."]
     lines += [f"  {assumed}"] if (assumed := assumptions(gpu)) else []
     if amd := find_amd(gpu.name):
-        lines = [f"Mocked {amd.label}: {done}. ROCm's native code and torch.compile did not run."]
+        lines = [f"Mocked {amd.label}: {done} computed. ROCm's native code and torch.compile did not run."]
     for label, names in (
         ("addresses followed in a sample", traced.sampled),
         ("stood in for by a reference", traced.stood_in),
