@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from hwgate.inside.values.references.formats import FP8, FP8_MAX, blocks_scaled, scalar, to_fp8
+from hwgate.inside.values.references.formats import FP8, FP8_MAX, blocks_scaled, returned, scalar, to_fp8
 from hwgate.inside.values.references.nvfp4 import dequantised
 from hwgate.inside.values.references.registry import reference, refuse
 
@@ -17,10 +17,6 @@ def rounded_in_blocks(values: Tensor) -> Tensor:
     return (to_fp8(groups / scales).float() * scales).flatten(-2)
 
 
-def _result(values: Tensor, out: Tensor | None, dtype: torch.dtype) -> Tensor:
-    return values.to(dtype) if out is None else out.copy_(values)
-
-
 @reference("flashinfer.bmm_fp8", outputs=("out",))
 def bmm_fp8(
     A: Tensor,
@@ -32,7 +28,7 @@ def bmm_fp8(
     bias: Tensor | None = None,
 ) -> Tensor:
     values = A.float() @ B.float() * scalar(A_scale) * scalar(B_scale)
-    return _result(values if bias is None else values + bias, out, dtype)
+    return returned(values if bias is None else values + bias, out, dtype)
 
 
 @reference("flashinfer.mm_fp4", outputs=("out",))
@@ -50,7 +46,7 @@ def mm_fp4(
 ) -> Tensor:
     refuse(mxfp4=not use_nvfp4, scales_in_8x4=use_8x4_sf_layout, shuffled_weights=backend == "trtllm")
     values = dequantised(a, a_descale) @ dequantised(b.T, b_descale.T.contiguous()).T
-    return _result(values if alpha is None else values * alpha.view(-1, 1), out, out_dtype)
+    return returned(values if alpha is None else values * alpha.view(-1, 1), out, out_dtype)
 
 
 @reference("flashinfer.fp8_blockscale_gemm_sm90", outputs=("out",))
@@ -60,4 +56,4 @@ def fp8_blockscale_gemm_sm90(
     refuse(fp8_input=input.dtype == FP8, unquantised_weight=weight.dtype != FP8)
     refuse(scales_for_each_row=len(weight_scale) == len(weight))
     values = rounded_in_blocks(input) @ blocks_scaled(weight, weight_scale, BLOCK, BLOCK).T
-    return _result(values, out, out_dtype or torch.bfloat16)
+    return returned(values, out, out_dtype or torch.bfloat16)

@@ -106,3 +106,8 @@ class WeightType(NamedTuple):
         if not self.is_float:
             return codes.float() - self.bias
         return from_fp4(codes) if self.bits == 4 else codes.view(FP8).float()
+
+
+def returned(values: Tensor, out: Tensor | None, dtype: torch.dtype) -> Tensor:
+    """The result of a function that writes to `out` if it is given one."""
+    return values.to(dtype) if out is None else out.copy_(values)

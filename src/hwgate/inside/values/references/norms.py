@@ -2,6 +2,7 @@
 
 from torch import Tensor
 
+from hwgate.inside.values.references.formats import returned
 from hwgate.inside.values.references.registry import reference
 
 
@@ -31,8 +32,7 @@ def fused_add_rms_norm(input: Tensor, residual: Tensor, weight: Tensor | None, e
 
 @reference("flashinfer.rmsnorm", outputs=("out",))
 def flashinfer_rmsnorm(input: Tensor, weight: Tensor, eps: float, out: Tensor | None, offset: int) -> Tensor:
-    values = normalised(input, None, eps) * (weight.float() + offset)
-    return values.to(input.dtype) if out is None else out.copy_(values)
+    return returned(normalised(input, None, eps) * (weight.float() + offset), out, input.dtype)
 
 
 @reference("flashinfer.fused_add_rmsnorm", updates=("input", "residual"))
